@@ -51,7 +51,10 @@ def balanced(program: Program, judge: Judge) -> Program | None:
     if len(op.bias) != len(shares):
         return None
     codes = input_codes(judge.model, program, judge.fed)
-    sums, bias = program.run(codes, op.name)[judge.counted][like.rows].astype(np.float64), list(op.bias)
+    sums, bias = (
+        program.run(codes, op.name, judge.rows.run_length)[judge.counted][like.rows].astype(np.float64),
+        list(op.bias),
+    )
     for label in rare:
         rivals = np.where(np.arange(len(bias)) == label, -np.inf, sums)
         # Dropping low bits makes ties, which go to the earlier class.

@@ -1,5 +1,6 @@
 """A function of one integer, held as a table."""
 
+from functools import cached_property
 from typing import Annotated, Literal
 
 import numpy as np
@@ -9,7 +10,7 @@ from netlathe.reference.arrays import Codes, integer_type
 from netlathe.reference.ports import Span
 
 
-class Curve(Struct, frozen=True, kw_only=True):
+class Curve(Struct, frozen=True, kw_only=True, dict=True):
     """Straight lines between knots that stand `2**segment_bits` codes apart, from the code `first`.
 
     With no segment bits this is a direct table. Codes outside the table take its nearest end. Knots carry
@@ -35,17 +36,22 @@ class Curve(Struct, frozen=True, kw_only=True):
         """The codes outside which the curve is flat."""
         return self.stored if self.symmetry == "none" else Span(~self.stored.high, self.stored.high)
 
-    def __call__(self, codes: Codes) -> Codes:
+    @cached_property
+    def _knots_and_rises(self) -> tuple[Codes, Codes]:
+        """Kept, since a recurrence reads its curves at every step."""
         size = max(max(map(abs, self.knots)) << self.segment_bits + 2, 2 * abs(self.top))
+        knots: Codes = np.array(self.knots, dtype=integer_type(size))
+        return knots, np.diff(knots)
+
+    def __call__(self, codes: Codes) -> Codes:
         codes = codes.astype(np.result_type(codes, integer_type(2 * self.domain.magnitude + 1)), copy=False)
         reflected = codes if self.symmetry == "none" else np.where(codes < 0, ~codes, codes)
         position = (np.clip(reflected, *self.stored) - self.first).astype(np.intp)
-        knots: Codes = np.array(self.knots, dtype=integer_type(size))
-        segment = position >> self.segment_bits
+        (knots, rises), segment = self._knots_and_rises, position >> self.segment_bits
         result: Codes = knots[segment]
         if self.segment_bits:
             along = position & (1 << self.segment_bits) - 1
-            result = (result << self.segment_bits) + np.diff(knots)[segment] * along
+            result = (result << self.segment_bits) + rises[segment] * along
         result = result >> self.segment_bits + self.guard_bits
         return np.where(codes < 0, self.top - result, result) if self.symmetry == "odd" else result
 

@@ -53,16 +53,21 @@ class Program(Struct, frozen=True, dict=True, omit_defaults=True):
         """Whether a sample has several steps, or state feeds back."""
         return self.input.steps > 1 or any(isinstance(op, StreamOperation) for op in self.operations)
 
-    def run(self, codes: Codes, value: str | None = None) -> Codes:
+    def run(self, codes: Codes, value: str | None = None, run_length: int | None = None) -> Codes:
         """Evaluate a sequence of samples from reset: input codes [sample, step and field] to output codes likewise.
 
-        `value` names an inner value to return in place of the result.
+        `value` names an inner value to return in place of the result. There is a reset every `run_length` samples.
         """
         value = value or self.result
-        kernels = [op.bind([self.spans[source] for source in op.sources]) for op in self.operations]
+        operations = [op.in_runs(run_length) if isinstance(op, Recurrence) else op for op in self.operations]
+        kernels = [op.bind([self.spans[source] for source in op.sources]) for op in operations]
         last_reader = {source: op.name for op in self.operations for source in op.sources} | {value: ""}
         wide = any(span.magnitude >= 1 << 63 for span in self.spans[value])
-        lanes, steps, chunk = len(self.spans[value]), self.lengths[value], self._samples_per_chunk()
+        lanes, steps, chunk = (
+            len(self.spans[value]),
+            self.lengths[value],
+            self._samples_per_chunk(run_length or 1),
+        )
         results = np.empty((lanes, len(codes) * steps), dtype=object if wide else np.int64)
         for start in range(0, len(codes), chunk):
             values = {INPUT: codes[start : start + chunk].reshape(-1, len(self.input.fields)).T}
@@ -74,9 +79,9 @@ class Program(Struct, frozen=True, dict=True, omit_defaults=True):
             results[:, start * steps : (start + chunk) * steps] = values[value]
         return results.T.reshape(len(codes), steps * lanes)
 
-    def _samples_per_chunk(self) -> int:
-        largest = max(len(spans) * self.lengths[name] for name, spans in self.spans.items())
+    def _samples_per_chunk(self, run_length: int) -> int:
+        largest = run_length * max(len(spans) * self.lengths[name] for name, spans in self.spans.items())
         # A recurrence takes one step of each sample at a time.
         recurs = any(isinstance(op, Recurrence) for op in self.operations)
         least = _COLUMNS_PER_CALL // (1 if recurs else min(max(self.lengths.values()), 32))
-        return max(_CODES_PER_CHUNK // largest, min(least, 64 * _CODES_PER_CHUNK // largest), 1)
+        return run_length * max(_CODES_PER_CHUNK // largest, min(least, 64 * _CODES_PER_CHUNK // largest), 1)

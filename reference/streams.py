@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import Annotated, Any
 
 import numpy as np
-from msgspec import Meta
+from msgspec import Meta, structs
 
 from netlathe.reference.arrays import Codes, integer_type
 from netlathe.reference.operations import AnyOperation, Delay, Kernel, Operation, Spans
@@ -194,6 +194,10 @@ class Recurrence(Operation, frozen=True, kw_only=True):
 
     def reach(self, sources: Sequence[Spans]) -> Spans:
         return self.inner_spans(sources)[self.result]
+
+    def in_runs(self, length: int | None) -> "Recurrence":
+        """As if the core were reset after every so many samples."""
+        return structs.replace(self, restart=self.restart or length)
 
     def bind(self, sources: Sequence[Spans]) -> Kernel:
         spans = self.inner_spans(sources)

@@ -192,7 +192,7 @@ def stacked(seed=0):
     return net.model(net.dense(net.cell("gru", net.cell("lstm", net.input, 3), 3), 1))
 
 
-def filter_with_state(seed=0):
+def filter_with_state(seed=1):
     net = Streamed(2, seed)
     state = net.state(net.input, [0.5, 0, 0])
     update = net.join("add", net.scale(state, 0.9), net.dense(net.gather([net.input, state]), 3, "tanh"))

@@ -17,6 +17,7 @@ from netlathe.gen.graph import streams
 from netlathe.gen.judge.accuracy import compare, hardware_answers, target_ranges
 from netlathe.gen.judge.class_drop import ClassDrop
 from netlathe.gen.judge.expected import copies_within_class
+from netlathe.gen.judge.fidelity import answers
 from netlathe.gen.options import Options
 from netlathe.gen.schedule import Schedule
 from netlathe.learn.shrink import shrink
@@ -28,7 +29,7 @@ from netlathe.learn.shrink.job import Job
 from netlathe.learn.shrink.plain import PLAIN
 from netlathe.learn.shrink.streaming import Streaming
 from netlathe.reference.dataset import Dataset
-from netlathe.reference.errors import CheckError, InputError
+from netlathe.reference.errors import CheckError
 from netlathe.reference.models.stream_nodes import Stream
 from netlathe.sim.check import check_vhdl
 
@@ -162,12 +163,16 @@ def test_a_rate_that_no_core_can_meet_is_refused_as_such():
         shrink(detector(), data, None, Options(), 10, None, 150, students=[PLAIN], streaming=streaming)
 
 
-def test_a_drop_is_not_promised_for_a_state_that_lasts_from_row_to_row(tmp_path):
-    model = filter_with_state()
-    table = answered(model, 900, 0)
-    with pytest.raises(InputError, match=r"state lasts from row to row\.\nUse --tolerance"):
-        netlathe.generate(model, data=(table.rows, table.targets), max_drop=2, output=tmp_path / "a")
-    assert not (tmp_path / "a").exists()
+def test_a_lasting_state_keeps_its_drop_by_a_tolerance_that_implies_it(tmp_path):
+    model = filter_with_state(2)
+    table, fresh = answered(model, 900, 0), answered(model, 900, 1)
+    core = netlathe.generate(model, data=(table.rows, table.targets), max_drop=2, output=tmp_path / "a")
+    assert core.design.refit.candidates == 1 and core.design.fidelity.tolerance_percent <= 2.5
+    before, after = (
+        np.sqrt(np.mean((given - fresh.targets) ** 2))
+        for given in (model.scores(fresh.rows), answers(core.model, core.program, fresh.rows)[1])
+    )
+    assert after - before <= 0.02 * np.ptp(table.targets)
 
 
 def test_the_judge_makes_few_streams_and_only_moves_them(monkeypatch):

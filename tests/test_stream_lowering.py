@@ -24,12 +24,7 @@ from netlathe.reference.streams import Recurrence, Window
 
 @pytest.fixture(autouse=True)
 def few_rows(monkeypatch):
-    for name, count in (
-        ("FIT_ROWS", 1000),
-        ("CHECK_ROWS", 3000),
-        ("_FIT_STEPS", 400),
-        ("_CHECK_STEPS", 1000),
-    ):
+    for name, count in (("FIT_ROWS", 1000), ("CHECK_ROWS", 3000)):
         monkeypatch.setattr(f"netlathe.gen.judge.rows.{name}", count)
 
 

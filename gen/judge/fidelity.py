@@ -6,11 +6,11 @@ import numpy as np
 
 from netlathe.reference.arrays import Codes, Floats
 from netlathe.reference.models.base import Model
-from netlathe.reference.models.graph import streams_of
+from netlathe.reference.models.graph import Graph, streams_of
 from netlathe.reference.program import Program
 
 CLASS = "class"
-_ROWS_FOR_RANGES = 50_000
+ROWS_FOR_RANGES = 50_000
 
 
 def input_codes(model: Model, program: Program, rows: Floats) -> Codes:
@@ -43,7 +43,8 @@ def answers(
     model: Model, program: Program, rows: Floats, counted: Codes | slice = slice(None)
 ) -> tuple[Codes | None, Floats]:
     """The hardware's classes, if it is a classifier, and its numeric outputs, for the `counted` rows."""
-    results = program.run(input_codes(model, program, rows))[counted]
+    run_length = model.run_length if isinstance(model, Graph) else None
+    results = program.run(input_codes(model, program, rows), run_length=run_length)[counted]
     lanes = [program.output.names.index(name) for name in model.outputs if name in program.output.names]
     values = program.output.decode(results)[:, slice(None) if program.output.shape else lanes]
     return _recoded(
@@ -56,7 +57,7 @@ def output_ranges(model: Model, rows: Floats) -> Floats:
 
     For a forecast it is the range of the series' steps, since the level may range far wider than any change.
     """
-    scores = model.scores(rows[:_ROWS_FOR_RANGES])[model.window - 1 :]
+    scores = model.scores(rows[:ROWS_FOR_RANGES])[model.window - 1 :]
     ranges, sizes = np.ptp(scores, axis=0), np.abs(scores).max(axis=0)
     if stream := streams_of(model)[1]:  # the positions of a channel share its range
         maps = stream.from_rows(scores).reshape(-1, stream.channels)

@@ -1,5 +1,6 @@
 """The rows that the quantiser fits, and the others on which it is judged."""
 
+import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -11,13 +12,15 @@ from netlathe.gen.judge.fidelity import output_ranges
 from netlathe.gen.judge.made_up import Maker, jitter_width
 from netlathe.gen.judge.rare import COMMON, rare_neighbourhoods, stretch_classes
 from netlathe.gen.judge.repeats import OFTEN, Repeats, repeats_in
-from netlathe.gen.judge.tensors import affordable, by_field, some_of
+from netlathe.gen.judge.runs import Runs, in_runs, independent_domain
+from netlathe.gen.judge.tensors import affordable, by_field
 from netlathe.gen.options import Options
 from netlathe.reference.arrays import Codes, Floats
 from netlathe.reference.errors import InputError
 from netlathe.reference.models.base import Model
 from netlathe.reference.models.graph import Graph, streams_of
 
+_log = logging.getLogger(__name__)
 Kind = Literal["real", "copies", "tails", "repeats", "ends", "across", "zero"]
 
 FIT_ROWS, CHECK_ROWS = 6000, 20_000
@@ -36,11 +39,7 @@ _RARE_FIT_ROWS, _RARE_FIT_WEIGHT = 1200, 0.7
 # Of a stream's check rows, the share that may be real, and the jitter of the rest. Networks on tensors are far surer
 # of their training rows than of new ones, and these bring the near decisions up to the rate on the benchmarks' new rows.
 _REAL_IN_A_STREAM, _STREAM_JITTER = 0.25, 0.35
-_FIT_STEPS, _CHECK_STEPS, _STEPS_ALIKE = (
-    2000,
-    6000,
-    20,
-)  # for a state that runs on, which takes a row at a time
+_FIT_STEPS, _CHECK_STEPS = 16_384, 131_072  # in all the runs of a model whose state lasts from row to row
 JUDGING_SEED = 0  # the rows that judge do not change with --seed, so neither does what can be met
 
 
@@ -87,6 +86,7 @@ class Calibration:
     ends: Floats  # [2, feature]: the least and the greatest value that the core is to follow
     domain: Domain  # by column
     source: Source | None = None  # none where the features are just the columns
+    run_length: int | None = None  # for a state that lasts: `fit` and `check` are runs of this many rows
     # What a lowering has worked out from these rows, for the next one with other widths.
     studies: dict[Any, Any] = field(default_factory=dict, init=False)
 
@@ -107,6 +107,8 @@ def _repeats(model: Model, given: Floats) -> Repeats:
 
 
 def domain_of(model: Model, given: Floats, options: Options) -> Domain:
+    if isinstance(model, Graph) and model.is_stateful:
+        return independent_domain(model, given, options)
     return Domain(model, given, _repeats(model, given).distinct, options)
 
 
@@ -127,12 +129,12 @@ class _Population:
                 f"Give --data more than {window} rows of the series."
             )
         self.rows, self.often, self.often_shares = _repeats(model, given)
-        self.fit_rows, self.check_rows, self.least_jitter = FIT_ROWS, _check_count(model, options), 0.0
+        self.fit_rows, self.check_rows = FIT_ROWS, _check_count(model, options)
         if most := affordable(model):
             self.fit_rows, self.check_rows = min(most.fit, FIT_ROWS), min(most.check, self.check_rows)
-        if streams_of(model)[0]:
-            kept = some_of(len(self.rows), int(2 * _REAL_IN_A_STREAM * self.check_rows))
-            self.rows, self.least_jitter = self.rows[kept], _STREAM_JITTER
+        self.most_real, self.least_jitter = (
+            (_REAL_IN_A_STREAM * self.check_rows, _STREAM_JITTER) if streams_of(model)[0] else (np.inf, 0.0)
+        )
         self.domain = Domain(model, given, self.rows, options)
         self.judging = self.maker(JUDGING_SEED, 0)
         self.samples = len(self.rows) - window + 1
@@ -180,7 +182,8 @@ class _Population:
         extra *= min(1.0, count / 2 / max(extra.sum(), 1))
         wanted = np.ceil((count * shares + extra) / self.each).astype(np.intp)
         picks = [np.resize(maker.generator.permutation(half[of == n]), wanted[n]) for n in range(len(strata))]
-        real = np.concatenate([np.arange(want) < size for want, size in zip(wanted, sizes, strict=True)])
+        reals = np.where(strata == COMMON, np.minimum(sizes, self.most_real), sizes)
+        real = np.concatenate([np.arange(want) < size for want, size in zip(wanted, reals, strict=True)])
         starts, weights = self.starts[np.concatenate(picks)], (shares / shares.sum() / wanted).repeat(wanted)
         widths = np.maximum(jitter_width(sizes * self.each), self.least_jitter).repeat(wanted)[~real]
         stretches = maker.stretches(starts, self.length)
@@ -220,16 +223,17 @@ def _joined(batches: list[_Batch], window: int) -> tuple[Samples, dict[Kind, Gro
     return Samples(fed, np.flatnonzero(np.concatenate(ages) >= window - 1)), groups
 
 
-def _narrowness(population: _Population, stretches: Floats) -> float:
+def _narrowness(model: Model, domain: Domain, given: Floats, stretches: Floats, fed_to: Model) -> float:
     """How much smaller the ordinary rows' range is than that of these rows, against which their error counts."""
-    model, domain = population.model, population.domain
+    if not len(stretches):
+        return 0.0
     if not domain.numeric:
         seen, wanted = np.ptp(domain.seen, axis=0), np.ptp(domain.ends, axis=0)
         drawn = domain.is_declared & ~domain.drifting
         return float(np.linalg.norm(seen[drawn]) / np.linalg.norm(wanted[drawn]) or 1)
     fed = stretches.reshape(-1, stretches.shape[2])
-    there = np.ptp(model.feature_scores(model.features(fed)), axis=0)
-    ordinary = output_ranges(model, population.given)
+    there = np.ptp(fed_to.feature_scores(model.features(fed)), axis=0)
+    ordinary = output_ranges(model, given)
     return float((ordinary / np.maximum(there, ordinary)).max())
 
 
@@ -248,8 +252,10 @@ def _fit_rows(population: _Population, half: Codes, seed: int) -> tuple[Samples,
         if batch.kind == "repeats":  # only what they weigh beyond the other rows
             beyond = batch.weights - 1 / population.samples
             batch = _Batch(batch.kind, batch.stretches[beyond > OFTEN / 2], beyond[beyond > OFTEN / 2])
-        elif batch.kind in ("ends", "across") and len(batch.weights):
-            batch = batch._replace(weights=batch.weights * _narrowness(population, batch.stretches) ** 2)
+        elif batch.kind in ("ends", "across"):
+            model = population.model
+            narrowness = _narrowness(model, population.domain, population.given, batch.stretches, model)
+            batch = batch._replace(weights=batch.weights * narrowness**2)
         batches.append(batch._replace(weights=batch.weights * _WEIGHTS.get(batch.kind, 1)))
     (fed, counted), groups = _joined(batches, population.model.window)
     weights = np.concatenate([group.weights for group in groups.values()])
@@ -270,39 +276,62 @@ def _feature_ends(model: Model, domain: Domain, features: Floats) -> Floats:
     return np.where(plain, domain.ends[:, columns], [features.min(axis=0), features.max(axis=0)])
 
 
-def _one_long_run(given: Floats, options: Options, model: Model) -> Calibration:
-    """For a state that lasts from row to row: the earlier half is fitted and the later judged, each in its order."""
-    domain, half = Domain(model, given, given, options), len(given) // 2
+def _over_runs(given: Floats, options: Options, model: Graph) -> Calibration:
+    """For a state that lasts from row to row. Only made-up runs are fitted, so all the real ones can judge."""
+    runs, most = Runs(model, given, options), affordable(model)
+    domain, length = runs.domain, runs.length
+    if not runs.forgets:
+        _log.warning(
+            f"the model's state does not forget its past, so the core's error may grow with time. "
+            f"The tolerance is kept for {length:,} rows from reset.\nGive a longer --data to keep it for longer."
+        )
 
-    def run_of(rows: Floats, count: int, seed: int) -> Floats:
-        maker = Maker(given, 1, domain, np.random.default_rng(seed))
-        copies = np.repeat(rows[None], -(-count // len(rows)) - 1, axis=0)
-        return np.concatenate([rows, *maker.noisy(copies, jitter_width(np.full(len(copies), len(rows))))])[
-            :count
-        ]
+    unusual: Kind = "across" if domain.is_declared.any() else "ends"
 
-    fit, check = (
-        run_of(given[: half or 1], _FIT_STEPS, options.seed + 1),
-        run_of(given[half:], _CHECK_STEPS, JUDGING_SEED),
-    )
-    steps, real = np.arange(_CHECK_STEPS), len(given) - half
-    whole = Group(steps, np.full(len(steps), 1 / len(steps)), steps % real // _STEPS_ALIKE)
-    kinds: dict[Kind, slice] = {"real": slice(real), "copies": slice(real, None), "tails": slice(0)}
-    groups = {kind: Group(*(part[at] for part in whole)) for kind, at in kinds.items()}
-    shares = (
-        np.bincount(model.classes(check), minlength=len(model.labels) + 1) / len(check)
-        if model.labels
-        else np.empty(0)
-    )
+    def made_up(count: int, *seed: int) -> list[_Batch]:
+        generator = np.random.default_rng(seed)
+        copies = _evenly("copies", runs.like_the_rows(count, generator))
+        across = _evenly(unusual, runs.across_the_ranges(max(int(_ACROSS * count), 2), generator))
+        zero = Maker(given, length, domain, generator).at_zero()
+        return [copies._replace(starts=length * np.arange(count)), across, _evenly("zero", zero)]
+
+    copies, across, zero = made_up(runs.count(most.fit if most else _FIT_STEPS, 1), options.seed, 1)
+    fitted = in_runs(model, length)
+    weight = _WEIGHTS[unusual] * _narrowness(model, domain, given, across.stretches, fitted) ** 2
+    batches = [
+        copies,
+        across._replace(weights=across.weights * weight),
+        zero._replace(weights=zero.weights * _WEIGHTS["zero"]),
+    ]
+    (fit, _), groups = _joined(batches, 1)
+    weights = np.concatenate([group.weights for group in groups.values()])
+    count = runs.count(min(most.check if most else _CHECK_STEPS, MAX_CHECK_CELLS // given.shape[1]))
+    real, (copies, *others) = runs.real(count), made_up(count, JUDGING_SEED, 0)
+    evenly = np.full(count, 1 / (count + len(real)))
+    batches = [
+        _Batch("real", real, evenly[: len(real)], length * (count + np.arange(len(real)))),
+        copies._replace(weights=evenly),
+        _evenly("tails", real[:0]),
+        *others,
+    ]
+    (check, _), groups = _joined(batches, 1)
+    groups = {kind: group._replace(origins=group.rows // length) for kind, group in groups.items()}
+    if not runs.forgets:  # at rest it may drift or oscillate, so only its first answer is held to the limit
+        groups["zero"] = Group(*(part[:1] for part in groups["zero"]))
+    shares = np.empty(0)
+    if model.labels:
+        classes = fitted.classes(check[: real.size // given.shape[1]])
+        shares = np.bincount(classes, minlength=len(model.labels) + 1) / len(classes)
+    weights /= weights.mean()
     return Calibration(
-        given, fit, np.ones(len(fit)), check, groups, shares, domain.whole, domain.ends, domain
+        given, fit, weights, check, groups, shares, domain.whole, domain.ends, domain, None, length
     )
 
 
 def calibration(given: Floats, options: Options, model: Model) -> Calibration:
     """`given` is [row, column], and has no strays."""
     if isinstance(model, Graph) and model.is_stateful:
-        return _one_long_run(given, options, model)
+        return _over_runs(given, options, model)
     population = _Population(model, given, options)
     fitted, held = population.halves()
     count, maker, domain = population.check_rows, population.judging, population.domain

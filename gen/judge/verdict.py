@@ -10,10 +10,12 @@ from netlathe.gen.judge.domain import ROWS_THAT_COVER
 from netlathe.gen.judge.fidelity import answers, output_ranges
 from netlathe.gen.judge.rare import RARE_SHARE
 from netlathe.gen.judge.rows import Calibration, Group, Kind, Samples
+from netlathe.gen.judge.runs import in_runs, tipping
 from netlathe.gen.options import Options
 from netlathe.reference.arrays import Codes, Floats
 from netlathe.reference.design import Fidelity
 from netlathe.reference.models.base import Model
+from netlathe.reference.models.graph import Graph
 from netlathe.reference.names import quoted
 from netlathe.reference.program import Program
 
@@ -26,6 +28,7 @@ _USUAL_SWELLING = 2
 _MOST_FOR_FEW_ROWS = (
     2.0  # times the error; copies of a few rows miss regions, which their scatter does not show
 )
+_RUNS_THAT_KEEP_IT = 0.98
 _UNSEEN_SHARE = 1e-3  # stands in for the share of a class that no row has
 
 
@@ -61,6 +64,7 @@ class Judge:
     """The float model's answers on the check rows, against which each candidate is set."""
 
     def __init__(self, model: Model, rows: Calibration, options: Options) -> None:
+        unbroken, model = model, in_runs(model, rows.run_length) if isinstance(model, Graph) else model
         self.model, self.rows, self.options = model, rows, options
         self.fed, self.counted = rows.source.check if rows.source else Samples.all_of(rows.check)
         self.groups = {kind: group for kind, group in rows.groups.items() if len(group.rows)}
@@ -73,7 +77,7 @@ class Judge:
         self.classes = model.feature_classes(rows.check) if model.labels else None
         self.scores = model.scores(self.fed)[self.counted] if options.scores or not model.labels else None
         if self.scores is not None:
-            self.ranges = output_ranges(model, (rows.source or rows).given)
+            self.ranges = output_ranges(unbroken, (rows.source or rows).given)
             # A format that the user dictates saturates by their choice, not by our error.
             for output, name in enumerate(model.outputs):
                 if number := options.output_formats.get(name):
@@ -93,6 +97,14 @@ class Judge:
         margins = np.clip(_ROWS_FOR_ONE_ERROR / np.maximum(rows, 1), 1, _MOST_ERRORS)
         return np.where(scarce & (~scarce & (shares < RARE_SHARE)).any(), -1.0, margins)
 
+    def _by_run(self, values: Floats) -> Floats:
+        """The ordinary ones of the check rows' `values`, as [run, row, column]."""
+        return values[self.like.rows].reshape(-1, self.rows.run_length or 1, values.shape[1])
+
+    @cached_property
+    def _tipping(self) -> Floats:
+        return tipping(self.model, self._by_run(self.fed), self.ranges)
+
     def _with_repeats(self, values: Floats, usual: Floats) -> Floats:
         """The means of `values` [row, output] where each row comes as often as it does in the table."""
         if not (repeats := self.groups.get("repeats")):
@@ -109,6 +121,11 @@ class Judge:
             bounds * np.clip((ROWS_THAT_COVER / self.rows.domain.rows) ** 0.5, 1, _MOST_FOR_FEW_ROWS) ** power
         )
         seen = self.real.weights @ losses[self.real.rows]
+        if self.rows.run_length:
+            # A user sees one run at a time, and a burst of errors can spoil it while the mean stays low.
+            bounds = np.maximum(
+                bounds, np.quantile(self._by_run(losses).mean(axis=1), _RUNS_THAT_KEEP_IT, axis=0)
+            )
         return float(means.max()), np.max([bounds, seen, self._with_repeats(losses, bounds)], axis=0)
 
     def _by_class(self, wanted: Codes, given: Codes, labels: Codes) -> tuple[Floats, Floats]:
@@ -172,6 +189,10 @@ class Judge:
         figures["rms_percent"], figures["worst_percent"] = mean_square**0.5, np.abs(errors[ordinary]).max()
         figures["overall"] = max(bounds.max() ** 0.5, figures.get("overall", 0))
         yield bounds.max() ** 0.5, f"is {bounds.max() ** 0.5:.3g}% from the float model"
+        if self.rows.run_length and self._tipping.any():
+            usual = np.median(self._by_run(squares).mean(axis=1), axis=0)
+            tipped = float((usual + self._tipping * np.sqrt(usual)).max() ** 0.5)
+            yield tipped, f"may tip the model's state onto another course, and so be {tipped:.3g}% from it"
         means = like.weights @ errors[like.rows]
         mean = figures["mean_percent"] = np.abs([means, self._with_repeats(errors, means)]).max()
         yield (

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 
 from netlathe.gen.judge.tensors import some_of
 from netlathe.gen.quantise.grid import groups_in
@@ -131,8 +132,12 @@ class Draft:
         results: Sequence[Value],
         initial: Sequence[int],
         restart: int | None,
+        run_length: int | None = None,
     ) -> list[Value]:
-        """The results as the loop really gives them, with the errors that build up in it. `clock` has its steps."""
+        """The results as the loop really gives them, with the errors that build up in it. `clock` has its steps.
+
+        The calibration rows may be runs of `run_length`, at which the core itself does not restart.
+        """
         assert self._loop
         (start, state), joined = self._loop, self.gather("loop results", *results)
         needed, body = {update.name, joined.name}, []
@@ -151,9 +156,10 @@ class Draft:
             *sources,
             body=tuple(body[::-1]),
             initial=tuple(initial),
-            restart=restart,
+            restart=restart or run_length,
             **loop,
         ).meaning(joined.scale, joined.offset)
+        self.operations[-1] = structs.replace(self.operations[-1], restart=restart)
         ends = np.cumsum([0, *map(len, results)]).tolist()
         parts = zip(results, map(range, ends, ends[1:]), strict=True)
         return (

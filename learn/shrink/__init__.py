@@ -52,11 +52,6 @@ class Shrunk:
 
 
 def _check_request(model: Model, data: Dataset, validation: Dataset | None, option: str) -> None:
-    if option == "--max-drop" and is_stateful(model):
-        # One rounding can send a state to another attractor for good, which no margin on a table's rows foresees.
-        raise InputError(
-            "--max-drop cannot be promised for a model whose state lasts from row to row.\nUse --tolerance."
-        )
     if option == "--min-accuracy" and not model.labels:
         raise InputError("--min-accuracy is for a classifier, and this model gives numbers.\nUse --max-drop.")
     if option == "--min-accuracy" and validation is None:
@@ -110,7 +105,7 @@ def _evaluation(
     return parts, ValueDrop(model, data, parts.training, parts.selection, max_drop)
 
 
-def _record(job: Job, front: Front, chosen: Candidate, data: Dataset, reported: Dataset) -> Refit:
+def _record(job: Job, front: Front, chosen: Candidate, data: Dataset, reported: Dataset, whose: str) -> Refit:
     evaluator = front.evaluator
     drop, recalls = compare(job.model, chosen.program, reported, target_ranges(job.model, data))
     return Refit(
@@ -118,7 +113,7 @@ def _record(job: Job, front: Front, chosen: Candidate, data: Dataset, reported: 
         min_accuracy=evaluator.min_accuracy,
         kind=chosen.kind,
         description=chosen.description,
-        selection="rows held back" if job.held_back else "validation rows",
+        selection=whose,
         selection_rows=len(evaluator.places),
         margin=chosen.score.margin,
         drop=drop,
@@ -159,7 +154,8 @@ def shrink(
     parts, evaluator = _evaluation(model, data, validation, max_drop, min_accuracy, options.seed)
     streaming = streaming or Streaming(Schedule(), Budget(options.device)) if is_streamed(model) else None
     ordinary = without_strays(model, thinned(model, data), options) if streaming else data
-    job = Job(model, parts.training, ordinary.rows, options, mhz, held_back=parts.selection is not validation)
+    held_back = parts.selection is not validation and not is_stateful(model)
+    job = Job(model, parts.training, ordinary.rows, options, mhz, held_back=held_back)
     effort = _effort(model, max_seconds)
     front = Front(evaluator, options.device, mhz, max_luts, effort, deadline, streaming, lateness)
     for student in students:
@@ -173,11 +169,11 @@ def shrink(
             "Rows that the float model was trained on flatter it, and few rows need a wide margin. "
             "Give --validation rows that it has not seen and that are not in --data, and the core may be much smaller."
         )
+    whose = "rows held back" if held_back else "validation rows" if validation else "calibration rows"
     reported, described = parts.untouched, "further rows, untouched by the search"
     if reported is None:
-        whose = "rows held back" if job.held_back else "validation rows"
         reported, described = parts.selection, f"the {whose}, selected on these rows"
     scored = score(model, chosen.program, reported, described)
     return Shrunk(
-        Quantised(chosen.program, chosen.fidelity), scored, _record(job, front, chosen, data, reported)
+        Quantised(chosen.program, chosen.fidelity), scored, _record(job, front, chosen, data, reported, whose)
     )

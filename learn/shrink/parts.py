@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from netlathe.gen.judge.accuracy import places
+from netlathe.gen.judge.accuracy import is_stateful, places
 from netlathe.reference.arrays import Codes
 from netlathe.reference.dataset import Dataset
 from netlathe.reference.errors import InputError
@@ -63,6 +63,8 @@ def _held_back(model: Model, data: Dataset, seed: int) -> Parts:
 
 def parts_for_new_rows(model: Model, data: Dataset, validation: Dataset | None, seed: int) -> Parts:
     """No selection row is a training row too. Validation rows that are most of the table are of no use."""
+    if is_stateful(model):  # its rows must stay in order, and only a tolerance vouches for it
+        return Parts(data, validation or data)
     if validation is None:
         return _held_back(model, data, seed)
     seen = (model.features(each.rows)[places(each)] for each in (data, validation))

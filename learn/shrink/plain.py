@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from netlathe.gen.judge.accuracy import is_stateful
 from netlathe.gen.judge.tensors import thinned
 from netlathe.gen.search import quantise
 from netlathe.learn.shrink.front import Front
@@ -50,7 +51,9 @@ def _propose(job: Job, front: Front) -> None:
         return
     safe = front.evaluator.safe_tolerance
     unit = max(front.max_drop, _LEAST_TOLERANCE) if safe is None else safe
-    shares = _TOLERANCES_IF_LARGE if large else _TOLERANCES
+    shares: tuple[float, ...] = _TOLERANCES_IF_LARGE if large else _TOLERANCES
+    if safe is not None and is_stateful(job.model):
+        shares = (1,)  # its errors come in bursts, which no margin on one table's rows foresees
     for tolerance in dict.fromkeys(min(share * unit, _MOST_TOLERANCE) for share in shares):
         if front.out_of_time and (front.best() or tolerance > unit):
             continue

@@ -38,34 +38,48 @@ def _each(function: Callable[..., Any], *values: Any) -> Any:
 
 
 def run_loop(
-    loop: Sequence[Node], known: Mapping[str, Any], step: Step, xp: Namespace, wanted: set[str]
+    loop: Sequence[Node],
+    known: Mapping[str, Any],
+    step: Step,
+    xp: Namespace,
+    wanted: set[str],
+    run_length: int | None,
 ) -> dict[str, Any]:
-    """The wanted values of a loop's nodes, for all its steps."""
+    """The wanted values of a loop's nodes, for all its steps. Sequences advance side by side."""
     state, *body = loop
     outer = {source: known[source] for node in loop for source in node.sources if source in known}
     clock = outer[state.sources[0]]
-    shape = (clock.low if isinstance(clock, Interval) else clock).shape
-    across_rows, history = len(shape) == 2, []
+    *sites, _ = (clock.low if isinstance(clock, Interval) else clock).shape
+    steps = sites[1] if len(sites) > 1 else run_length or sites[0]
+    outer = {name: _each(lambda x: x.reshape(-1, steps, x.shape[-1]), value) for name, value in outer.items()}
+    history = []
     made: dict[str, Any] = {}
-    for time in range(shape[0] if across_rows else shape[1]):
-        at = (slice(time, time + 1),) if across_rows else (slice(None), time)
-        now = {name: _each(lambda x, at=at: x[at], value) for name, value in outer.items()}
+    for time in range(steps):
+        now = {name: _each(lambda x, time=time: x[:, time], value) for name, value in outer.items()}
         made = {state.name: made[body[-1].name] if time else step(state, now[state.sources[0]])}
         both = ChainMap(made, now)
         for node in body:
             made[node.name] = step(node, *(both[source] for source in node.sources))
         history.append({name: made[name] for name in wanted})
 
-    def joined(*steps: Any) -> Any:
-        return xp.concatenate(steps) if across_rows else xp.stack(steps, axis=1)
+    def joined(*values: Any) -> Any:
+        return xp.stack(values, axis=1).reshape(*sites, values[0].shape[-1])
 
     return {name: _each(joined, *(each[name] for each in history)) for name in wanted}
 
 
 def evaluate(
-    nodes: Sequence[Node], known: dict[str, Any], step: Step, xp: Namespace, wanted: set[str]
+    nodes: Sequence[Node],
+    known: dict[str, Any],
+    step: Step,
+    xp: Namespace,
+    wanted: set[str],
+    run_length: int | None = None,
 ) -> dict[str, Any]:
-    """The wanted values, from those that are known. No other is held once it has been read for the last time."""
+    """The wanted values, from those that are known. No other is held once it has been read for the last time.
+
+    A state that lasts from row to row starts again after every `run_length` rows.
+    """
     parts = list(runs(nodes))
     last_read = {
         source: place for place, part in enumerate(parts) for node in part for source in node.sources
@@ -73,7 +87,7 @@ def evaluate(
     for place, part in enumerate(parts):
         if len(part) > 1:
             later = {node.name for node in part if node.name in wanted or last_read.get(node.name, 0) > place}
-            known |= run_loop(part, known, step, xp, later)
+            known |= run_loop(part, known, step, xp, later, run_length)
         else:
             known[part[0].name] = step(part[0], *(known[source] for source in part[0].sources))
         for source in {source for node in part for source in node.sources} - wanted:

@@ -177,6 +177,11 @@ class Graph(Model, frozen=True, kw_only=True, eq=False):
         shapes = self.shapes() if any(isinstance(node, State) for node in self.nodes) else {}
         return any(isinstance(node, State) and len(shapes[node.name]) == 1 for node in self.nodes)
 
+    @property
+    def run_length(self) -> int | None:
+        """The rows after which such a state starts again. Only a graph that is being judged has this."""
+        return None
+
     def shapes(self) -> dict[str, Shape]:
         stream = self.input_stream
         found = {INPUT: (*stream.positions, stream.channels) if stream else (len(self.layout),)}
@@ -194,11 +199,12 @@ class Graph(Model, frozen=True, kw_only=True, eq=False):
 
     def chunks(self, rows: int) -> list[slice]:
         """Runs of rows that are few enough to be evaluated together."""
-        if not (self.input_stream or self.output_stream) or self.is_stateful:
+        if not (self.input_stream or self.output_stream) or (self.is_stateful and not self.run_length):
             return [slice(0, rows)]
         # A recurrence takes one step at a time, so it needs more rows to keep NumPy busy.
         recurs = any(isinstance(node, State) for node in self.nodes)
         each = max(_VALUES_A_CHUNK * (4 if recurs else 1) // self.size, 1)
+        each += -each % (self.run_length or 1)
         return [slice(start, min(start + each, rows)) for start in range(0, max(rows, 1), each)]
 
     def values(
@@ -208,7 +214,7 @@ class Graph(Model, frozen=True, kw_only=True, eq=False):
         names = set(wanted) or {INPUT, *(node.name for node in self.nodes)}
         first = self.input_stream.from_rows(features, xp) if self.input_stream else features
         step = step or (lambda node, *sources: node.forward(xp, *sources))
-        return evaluate(ancestry(self.nodes, names), {INPUT: first}, step, xp, names)
+        return evaluate(ancestry(self.nodes, names), {INPUT: first}, step, xp, names, self.run_length)
 
     def intervals(self, features: Interval) -> dict[str, Interval]:
         first = Interval(*map(self.input_stream.from_rows, features)) if self.input_stream else features

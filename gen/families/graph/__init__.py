@@ -11,6 +11,7 @@ from netlathe.gen.families.graph.study import Study
 from netlathe.gen.families.graph.walker import Pricing, Walk
 from netlathe.gen.judge.fidelity import output_ranges
 from netlathe.gen.judge.rows import Calibration
+from netlathe.gen.judge.runs import in_runs
 from netlathe.gen.options import Options
 from netlathe.gen.quantise.draft import Draft, Value
 from netlathe.gen.quantise.grid import find_grid
@@ -77,7 +78,7 @@ def study_of(model: Graph, rows: Calibration, options: Options) -> Study:
     """Trials that differ only in their widths share one."""
     if (key := (model.nodes, options.scores, options.counts_digits, options.reloadable)) not in rows.studies:
         ranges = output_ranges(model, rows.given) if builds_scores(model, options) else None
-        rows.studies[key] = Study(canonical(model, options), rows, ranges)
+        rows.studies[key] = Study(in_runs(canonical(model, options), rows.run_length), rows, ranges)
     study: Study = rows.studies[key]
     return study
 
@@ -103,7 +104,7 @@ lowering = GraphLowering
 
 
 def exact_program(model: Graph, rows: Calibration, options: Options) -> Program:
-    plan = Plan(canonical(model, options), options)
+    plan = Plan(in_runs(canonical(model, options), rows.run_length), options)
     return _program(_walk(plan, open_exact(plan, rows), None))
 
 

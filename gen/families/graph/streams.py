@@ -137,6 +137,7 @@ def _feedback(node: Feedback, walk: Walk) -> Value:
         [walk.values[name] for name in read_later or [node.name]],
         integers(np.rint(first.initial / state.scale)),
         positions[0] if positions else None,
+        plan.graph.run_length,
     )
     for name, value in zip(read_later, results, strict=False):
         walk.keep(name, value)

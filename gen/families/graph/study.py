@@ -151,8 +151,7 @@ class Study:
             some = next(iter(steps.values()))
             if calls[name] == 1:
                 return some
-            parts = [steps.get(time, 0 * some) for time in range(calls[name])]
-            return np.concatenate(parts) if len(self.shapes[name]) == 1 else np.stack(parts, axis=1)
+            return np.stack([steps.get(time, 0 * some) for time in range(calls[name])], axis=1)
 
         pull_back, _ = make_vjp(outputs)(self.rows.fit[rows].astype(np.float64))
         states = {node.sources[1]: node.name for node in self.graph.nodes if isinstance(node, Feedback)}
