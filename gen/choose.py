@@ -9,8 +9,13 @@ from msgspec import structs
 
 from netlathe.gen import refusals
 from netlathe.gen.budget import Budget, Excess
-from netlathe.gen.candidates import Foldings, least_unrolled_luts, require_unrollable, unrolled
-from netlathe.gen.choose_streamed import choose_streamed, stores_weights
+from netlathe.gen.candidates import (
+    MAX_UNROLLED_WEIGHTS,
+    Foldings,
+    least_unrolled_luts,
+    require_unrollable,
+    unrolled,
+)
 from netlathe.gen.core import Core
 from netlathe.gen.folded.program import Plan
 from netlathe.gen.options import Options
@@ -20,10 +25,14 @@ from netlathe.gen.wiring import Beats
 from netlathe.reference import operations as ops
 from netlathe.reference.errors import CheckError
 
-WEIGHTS_A_LUT = 2  # unrolled, a weight takes several LUTs, so nearly all would have to round to zero
+_WEIGHTS_A_LUT = 2  # unrolled, a weight takes several LUTs, so nearly all would have to round to zero
 
 Choice = tuple[Quantised, Core]
 _log = logging.getLogger(__name__)
+
+
+def too_many_to_unroll(weights: int, luts: float) -> bool:
+    return weights > min(MAX_UNROLLED_WEIGHTS, _WEIGHTS_A_LUT * luts)
 
 
 class Chooser:
@@ -44,6 +53,8 @@ class Chooser:
         )
 
     def for_streams(self, weights: int) -> Quantised:
+        from netlathe.gen.choose_streamed import stores_weights
+
         made = self.for_memory() if stores_weights(self.wanted, self.budget, weights) else self.for_adders()
         return Quantised(structs.replace(made.program, hop=self.wanted.hop), made.fidelity)
 
@@ -119,7 +130,7 @@ class Chooser:
     def fastest(self, weights: int) -> Choice:
         unlimited = self.budget.limit("lut") is None
         budget = replace(self.budget, lut=FOLD_ABOVE_LUTS) if unlimited else self.budget
-        if weights > WEIGHTS_A_LUT * (budget.limit("lut") or 0):
+        if too_many_to_unroll(weights, budget.limit("lut") or 0):
             _log.info(f"The model has {weights:,} weights, far too many to unroll, so the core is folded.")
         elif not any(isinstance(op, ops.Iterate) for op in self.for_adders().program.operations):
             if isinstance(core := self.parallel(budget), Core):
@@ -146,6 +157,8 @@ def choose(
         require_unrollable(weights)
     chooser = Chooser(quantise, options, wanted, budget, clock)
     if streamed:
+        from netlathe.gen.choose_streamed import choose_streamed  # slow to load
+
         made = chooser.for_streams(weights)
         return made, choose_streamed(made.program, wanted, budget, clock)
     chooser.check_beats()

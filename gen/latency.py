@@ -13,8 +13,8 @@ from msgspec import structs
 from netlathe.gen import refusals
 from netlathe.gen.assemble import clock_for
 from netlathe.gen.budget import Budget
-from netlathe.gen.candidates import MAX_UNROLLED_WEIGHTS, Foldings, least_unrolled_luts, unrolled
-from netlathe.gen.choose import WEIGHTS_A_LUT, Choice, Chooser, choose
+from netlathe.gen.candidates import Foldings, least_unrolled_luts, unrolled
+from netlathe.gen.choose import Choice, Chooser, choose, too_many_to_unroll
 from netlathe.gen.core import Core
 from netlathe.gen.engine.plan import obstacle
 from netlathe.gen.engine.sizing import Engines
@@ -214,7 +214,7 @@ def _search(chooser: Chooser, search: _Search, weights: int, streamed: bool) -> 
         return made if search.best else None
     if wanted.arch != "parallel" and wanted.interval != 1:
         search.folded(chooser.for_memory().program)
-    if not wanted.must_fold and weights <= min(MAX_UNROLLED_WEIGHTS, WEIGHTS_A_LUT * search.most_luts):
+    if not wanted.must_fold and not too_many_to_unroll(weights, search.most_luts):
         search.parallel(chooser.for_adders().program)
     if not search.best:
         return None

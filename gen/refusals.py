@@ -1,17 +1,22 @@
 """Why a core cannot be had, and the nearest options that would give one."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from netlathe.gen.budget import Budget, Excess
 from netlathe.gen.candidates import Foldings
 from netlathe.gen.core import Core
 from netlathe.gen.devices import DEVICES
-from netlathe.gen.engine.sizing import Engines
 from netlathe.gen.schedule import Schedule
-from netlathe.gen.streamed.schedule import Streamings
 from netlathe.gen.timely import Timed
 from netlathe.reference.errors import CheckError
+
+if TYPE_CHECKING:
+    from netlathe.gen.engine.sizing import Engines
+    from netlathe.gen.streamed.schedule import Streamings
 
 _FEWEST_USEFUL_BITS = 3
 _STREAM_BITS = (32, 16, 8)  # the usual widths of a bus

@@ -1,4 +1,7 @@
-"""From a float model and its rows to a design: what `generate` does once its options are read."""
+"""From a float model and its rows to a design: what `generate` does once its options are read.
+
+What only one option needs is imported where it is used, since loading code is much of a short run.
+"""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,7 +11,6 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from msgspec import structs
 
 from netlathe.gen.assemble import assemble, clock_for
-from netlathe.gen.bounded import quantise_bounded
 from netlathe.gen.bridges import with_bridge
 from netlathe.gen.budget import Budget
 from netlathe.gen.choose import choose
@@ -16,7 +18,6 @@ from netlathe.gen.core import Core
 from netlathe.gen.detector.levels import deciding_at_zero
 from netlathe.gen.families import with_sweep
 from netlathe.gen.judge.score import score
-from netlathe.gen.latency import choose_in_time, lateness
 from netlathe.gen.options import DEFAULT_TOLERANCE, Options
 from netlathe.gen.ports_like import OldPorts
 from netlathe.gen.schedule import Schedule
@@ -124,6 +125,7 @@ class Built(NamedTuple):
 def _refitted(
     model: Model, given: Dataset, held: Dataset | None, options: Options, refit: Refitting, wanted: Wanted
 ) -> "Shrunk":
+    from netlathe.gen.latency import lateness
     from netlathe.learn.shrink import shrink
     from netlathe.learn.shrink.streaming import Streaming
 
@@ -158,12 +160,16 @@ def build(
 
     def program_for(priced: Options) -> Quantised:
         if priced.max_errors:
+            from netlathe.gen.bounded import quantise_bounded
+
             return quantise_bounded(model, rows, priced, conformed)
         made = shrunk.quantised if shrunk else quantise(model, rows, priced)
         return Quantised(conformed(made.program), made.fidelity)
 
     weights = 0 if shrunk else model.dense_weights
-    chooser = choose_in_time if wanted.budget.latency else choose
+    chooser = choose
+    if wanted.budget.latency:
+        from netlathe.gen.latency import choose_in_time as chooser
     chosen, core = chooser(
         program_for, options, wanted.schedule, wanted.budget, wanted.clock, weights, is_streamed(model)
     )

@@ -63,7 +63,10 @@ class Imported:
             with np.errstate(all="ignore"):
                 _compare(self.whole or self.model, self.original, fed)
         except CannotRun as error:
-            _log.debug("The import was not compared with the original: %s", error)
+            _log.info(
+                f"The import was not compared with {self.original.runner}, which cannot run this model."
+            )
+            _log.debug(error)
 
 
 def _some(rows: Floats, model: Model) -> Floats:

@@ -1,5 +1,6 @@
 """The command line. Each public module holds one `command`, and imports only click until that runs."""
 
+import gc
 import importlib
 import io
 import logging
@@ -14,6 +15,10 @@ from typing import Any, NoReturn
 import click
 
 from netlathe.reference.errors import InputError, NetlatheError
+
+_OBJECTS_A_COLLECTION = (
+    100_000  # netlists are many small objects with no cycles, so collecting often is waste
+)
 
 
 class _Messages(logging.Handler):
@@ -62,6 +67,7 @@ class _Commands(click.Group):
         # A console may lack a letter of a column's name, as those of Windows do.
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
+        gc.set_threshold(_OBJECTS_A_COLLECTION)
         return super().main(*args, **kwargs)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
