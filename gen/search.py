@@ -27,7 +27,8 @@ from netlathe.support.progress import progress
 
 _TRIALS = 12
 _UNPRICED_BITS = (10, 14)
-_CLOSE_ENOUGH = 1.06  # between a passing noise and a failing one, or the error and its limit
+_CLOSE_ENOUGH = 1.06  # between a passing noise and a failing one
+_NEARLY_SPENT = 0.975  # of the limit; what is left is within the scatter from one trial to the next
 _FINEST, _COARSEST = 1e-9, 1.0
 _WITH_FIXED_WIDTH = 1.15  # the free widths may add this much to the error that the fixed one causes
 
@@ -47,7 +48,7 @@ class _Trial:
 
 def _next_noise(passed: _Trial | None, failed: _Trial | None, limit: float, attempt: int) -> float | None:
     """Error is roughly proportional to noise. None when there is no more to gain."""
-    if passed and (passed.verdict.overall * _CLOSE_ENOUGH**0.25 >= limit or passed.noise >= _COARSEST):
+    if passed and (passed.verdict.overall >= _NEARLY_SPENT * limit or passed.noise >= _COARSEST):
         return None
     if passed and failed:
         if failed.noise <= passed.noise * _CLOSE_ENOUGH:

@@ -179,6 +179,11 @@ class Domain:
             levels = SIGNS * np.maximum(SIGNS * levels, SIGNS * self._extremes)
         return np.where(self._closed, self._extremes, levels)
 
+    def into_the_tails(self, values: Floats) -> Floats:
+        """How far values [..., column] lie beyond the start of a tail, with their sign."""
+        starts = np.where(self._closed | self.drifting, SIGNS * np.inf, SIGNS * self._tails.threshold)
+        return np.asarray(values - np.clip(values, *starts))
+
     def _covering(self, levels: Floats) -> Floats:
         """The ends that take in the rows, these levels as far as they can occur, and the declared ranges."""
         levels = np.where(self._closed, self.seen, levels + self.drifting * self.seen)

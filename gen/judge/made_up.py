@@ -13,6 +13,7 @@ from netlathe.reference.arrays import Codes, Floats
 
 _WIDEST_JITTER = 0.5  # standard deviations
 _ROWS_AT_WIDEST = 600
+_TAIL_JITTER = 0.6  # times the width, as a share of how far a value lies into its tail
 _TAIL_RATIO = 3.0  # between the chances of one level of a tail and the next
 _MOST_ROWS_A_LEVEL = 32
 _ROWS_FOR_SLOPES, _CELLS_FOR_SLOPES = 3000, 1_000_000
@@ -55,6 +56,10 @@ class Maker:
             copies += (
                 unseen * self.rows.std(axis=0) * ~domain.drifting * generator.standard_normal(copies.shape)
             )
+        # Rows are far apart in a sparse or heavy tail, and a class's edge may lie in a gap between them.
+        copies += (
+            _TAIL_JITTER * widths * domain.into_the_tails(bases) * generator.standard_normal((count, 1, 1))
+        )
         copies += bases
         copies = domain.like_the_rows(domain.reflected(copies))
         # Nothing lies between two categories, so a few copies take another row's.
