@@ -230,7 +230,7 @@ def test_a_graph_that_passes_its_state_keeps_it(kind):
         ((5, 1, 4), lambda g: cell(g, "x", "GRU", g.Slice("x", [0], [1], [0]))[0], "first state comes from"),
         (("N", 4, "T"), lambda g: g.Conv("x", g.normal(4, 4, 3)), "its length is not stated"),
         (("N", 1, 4, 4, 4), lambda g: g.Conv("x", g.normal(1, 1, 2, 2, 2)), "three axes"),
-        (("N", 4, 6), lambda g: g.ConvTranspose("x", g.normal(4, 4, 3)), "transposed convolutions"),
+        (("N", 4, 6), lambda g: g.ConvTranspose("x", g.normal(4, 4, 3)), "a transposed convolution"),
         (("N", 4, 6), lambda g: g.Resize("x", "", [1.0, 1.0, 2.0], mode="linear"), "it interpolates"),
         (("N", 4, 6), lambda g: g.Resize("x", "", [1.0, 1.0, 1.5]), "it resizes by"),
         (("N", 4, 6), lambda g: g.MatMul(g.Transpose("x", perm=[0, 2, 1]), "x"), "as in attention"),

@@ -1,5 +1,6 @@
 """Why a model cannot be imported."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,6 +10,20 @@ from netlathe.reference.errors import InputError
 
 REEXPORT = "Export the model again; this graph is not consistent."
 SEE_THE_LIST = "Build the model from what docs/reference/onnx.md lists, or do this step outside the core."
+SEE_THE_KERAS_LIST = SEE_THE_LIST.replace("onnx.md", "keras-and-tflite.md")
+
+# Layers that are often met: why they cannot be built, and a way in that works.
+Cause = tuple[str, str]
+BIDIRECTIONAL = (
+    "it is bidirectional, and a core meets the steps in order",
+    "Train a layer that runs forwards only.",
+)
+ATTENTION = (
+    "it is attention, which compares every step with every other",
+    "Use convolutional or recurrent layers.",
+)
+TRANSPOSED = ("it is a transposed convolution", "Use nearest upsampling, followed by a convolution.")
+THREE_AXES = ("it slides along three axes, and a core takes two at most", "Make one of them the channels.")
 
 
 @dataclass(eq=False)
@@ -24,6 +39,11 @@ class Refusal(Exception):
 
     def in_file(self, file: str) -> InputError:
         return InputError(f"{file}{', ' if self.place else ''}{self.place}: {self.found}.\n{self.fix}")
+
+
+def unsupported(kind: str, causes: Mapping[str, Cause], otherwise: Cause) -> Refusal:
+    """`causes` are by a part of the layer's kind."""
+    return Refusal(*next((cause for part, cause in causes.items() if part in kind), otherwise))
 
 
 def check_size(count: int) -> None:

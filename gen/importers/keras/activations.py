@@ -50,11 +50,7 @@ def relu(x: Forms, top: float | None = None, leak: float = 0.0, threshold: float
 
 
 def softmax(x: Forms, axes: Any = -1, logarithm: bool = False) -> Forms:
-    def of_group(group: Forms) -> Forms:
-        fn.check_covers(group, group.shape)
-        return fn.softmax_of(group, "log_softmax" if logarithm else "softmax")
-
-    return fn.along(x, [axis % len(x.shape) for axis in np.ravel(axes).tolist()], of_group)
+    return fn.softmax_along(x, [axis % len(x.shape) for axis in np.ravel(axes).tolist()], logarithm)
 
 
 def _squareplus(x: Forms) -> Forms:

@@ -1,6 +1,5 @@
 """What each Keras layer does to traced values."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import reduce
@@ -119,11 +118,6 @@ def _rms_normalization(layer: KerasLayer, store: Store, values: Forms) -> Forms:
     return fn.layer_normalised(values, _axes(layer, values), layer.config["epsilon"], False).scaled(gain)
 
 
-def _unit_length(values: Forms, axes: list[int]) -> Forms:
-    count = math.prod(values.shape[axis] for axis in axes)
-    return fn.layer_normalised(values, axes, _EPSILON**2 / count, False).scaled(np.asarray(count**-0.5))
-
-
 def _normalization(layer: KerasLayer, store: Store, values: Forms) -> Forms:
     adapted = layer.config.get("mean") is None
     saved = store.weights(layer, ["mean", "variance", "count"]) if adapted else layer.config
@@ -180,7 +174,7 @@ LAYERS: dict[str, Rule] = {
     "BatchNormalization": _batch_normalization,
     "LayerNormalization": _layer_normalization,
     "RMSNormalization": _rms_normalization,
-    "UnitNormalization": lambda layer, _, values: _unit_length(values, _axes(layer, values)),
+    "UnitNormalization": lambda layer, _, values: fn.l2_normalised(values, _axes(layer, values), _EPSILON),
     "Normalization": _normalization,
     "Rescaling": _rescaling,
     "ReLU": _relu,
@@ -213,7 +207,9 @@ def _pairwise(function: Callable[[Forms, Forms], Forms]) -> Callable[[KerasLayer
 def _dot(layer: KerasLayer, parts: list[Forms]) -> Forms:
     if any(len(part.shape) != 2 for part in parts):
         raise Refusal("it multiplies two matrices, as attention does", "Apply Dot to two vectors.")
-    a, b = (_unit_length(part, [1]) if layer.config.get("normalize") else part for part in parts)
+    a, b = (
+        fn.l2_normalised(part, [1], _EPSILON) if layer.config.get("normalize") else part for part in parts
+    )
     return fn.summed(fn.multiplied(a, b), [1])
 
 

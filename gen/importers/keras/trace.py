@@ -23,24 +23,25 @@ from netlathe.gen.importers.keras.weights import Store
 from netlathe.gen.importers.keras.windows import WINDOWS
 from netlathe.gen.importers.keras.wiring import Wiring, layers_in
 from netlathe.gen.importers.limits import MAX_NODES
-from netlathe.gen.importers.refusal import Refusal
+from netlathe.gen.importers.refusal import (
+    ATTENTION,
+    BIDIRECTIONAL,
+    SEE_THE_KERAS_LIST,
+    THREE_AXES,
+    TRANSPOSED,
+    Refusal,
+    unsupported,
+)
 from netlathe.gen.importers.tracing.forms import Forms, check_forms, concatenated
 
 # What plain data of the wrong shape or type raises.
 _FAULTS = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError, RecursionError)
-# Layers that are often met, by a part of their kind: why they cannot be built, and a way in that works.
 _REFUSED = {
-    "Bidirectional": (
-        "it is bidirectional, and a core meets the steps in order",
-        "Train a layer that runs forwards only.",
-    ),
-    "Attention": (
-        "it is attention, which compares every step with every other",
-        "Use convolutional or recurrent layers.",
-    ),
-    "Transpose": ("it is a transposed convolution", "Use nearest upsampling, followed by a convolution."),
+    "Bidirectional": BIDIRECTIONAL,
+    "Attention": ATTENTION,
+    "Transpose": TRANSPOSED,
     "ConvLSTM": ("it is a convolutional LSTM", "Use convolutions, followed by an LSTM."),
-    "3D": ("it slides along three axes, and a core takes two at most", "Make one of them the channels."),
+    "3D": THREE_AXES,
     "Quantize": (
         "it is a wrapper of quantisation-aware training",
         "Convert the model to an int8 .tflite file, and pass that.",
@@ -70,13 +71,8 @@ def check_supported(layer: KerasLayer) -> None:
         raise Refusal("it is made of Python code, which netlathe never runs", fix)
     if kind in (*LAYERS, *MERGES, *OPERATIONS, *WINDOWS, *RECURRENT, *MODELS, *WRAPPERS):
         return
-    for mark, (found, fix) in _REFUSED.items():
-        if mark in kind:
-            raise Refusal(found, fix)
-    raise Refusal(
-        f"the {'function' if kind.startswith(OPERATION) else 'layer'} {kind} is not supported",
-        "Build the model from what docs/reference/keras-and-tflite.md lists, or do this step outside the core.",
-    )
+    what = "function" if kind.startswith(OPERATION) else "layer"
+    raise unsupported(kind, _REFUSED, (f"the {what} {kind} is not supported", SEE_THE_KERAS_LIST))
 
 
 def _substituted(tree: Any, value: Any) -> Any:

@@ -15,6 +15,7 @@ from onnx.checker import ValidationError
 from onnx.external_data_helper import load_external_data_for_tensor
 
 from netlathe.gen.importers.limits import MAX_FILE_BYTES, MAX_NODES
+from netlathe.gen.importers.pruning import needed_for
 from netlathe.gen.importers.refusal import REEXPORT, Refusal, check_size
 from netlathe.gen.importers.tracing.forms import Constant
 
@@ -63,12 +64,8 @@ class Graph:
         return {each.decode(errors="replace") if isinstance(each, bytes) else str(each) for each in found}
 
     def giving(self, outputs: list[str]) -> "Graph":
-        nodes, needed = [], set(outputs)
-        for node in reversed(self.nodes):
-            if needed.intersection(filter(None, node.outputs)):
-                nodes.append(node)
-                needed.update(node.inputs)
-        return replace(self, nodes=nodes[::-1], outputs=outputs)
+        nodes = needed_for(self.nodes, outputs, lambda node: (node.inputs, node.outputs))
+        return replace(self, nodes=nodes, outputs=outputs)
 
 
 def parse(path: Path) -> onnx.ModelProto:
@@ -93,11 +90,8 @@ def read_graph(proto: onnx.ModelProto, folder: Path | None) -> Graph:
     initialised = {tensor.name for tensor in graph.initializer}  # old exporters list them as inputs too
     inputs = [each for each in graph.input if each.name not in initialised]
     outputs = _varying_outputs(graph)
-    live, needed = [], set(outputs)
-    for number, node in reversed(list(enumerate(graph.node, 1))):
-        if needed.intersection(filter(None, node.output)):
-            live.append((number, node))
-            needed.update(node.input)
+    live = needed_for(list(enumerate(graph.node, 1)), outputs, lambda each: (each[1].input, each[1].output))
+    needed = {*outputs, *(name for _, node in live for name in node.input)}
     tensors = [tensor for tensor in graph.initializer if tensor.name in needed]
     inline = [attribute.t for _, node in live for attribute in node.attribute if attribute.HasField("t")]
     check_size(sum(abs(math.prod(tensor.dims)) for tensor in tensors + inline))
@@ -105,7 +99,7 @@ def read_graph(proto: onnx.ModelProto, folder: Path | None) -> Graph:
         opsets={each.domain: each.version for each in proto.opset_import},
         inputs=inputs,
         constants={tensor.name: _read_tensor(tensor, folder) for tensor in tensors},
-        nodes=[_read_node(number, node, folder) for number, node in reversed(live)],
+        nodes=[_read_node(number, node, folder) for number, node in live],
         outputs=outputs,
         initializers=tensors,
     )

@@ -1,14 +1,10 @@
 """Why an operator is not imported, and what to do instead."""
 
 from netlathe.gen.importers.onnx_graph.file import Node
-from netlathe.gen.importers.refusal import SEE_THE_LIST, Refusal
+from netlathe.gen.importers.refusal import ATTENTION, SEE_THE_LIST, TRANSPOSED, Refusal
 
 _KINDS = [
-    (
-        "ConvTranspose",
-        "transposed convolutions are not supported",
-        "Train it with nearest upsampling and then a plain convolution.",
-    ),
+    ("ConvTranspose", *TRANSPOSED),
     ("DeformConv", "deformable convolutions are not supported", "Train it with a plain convolution."),
     ("LpPool GlobalLpPool MaxUnpool", "this kind of pooling is not supported", "Use max or average pooling."),
     (
@@ -17,7 +13,7 @@ _KINDS = [
         "For a Keras model, give its .keras file. Or export one step of the loop, with its state as an input and an "
         'output, both named like "state".',
     ),
-    ("Attention MultiHeadAttention", "attention is not supported", "Use convolutions or a recurrent layer."),
+    ("Attention MultiHeadAttention", *ATTENTION),
     (
         "If",
         "a branch in the control flow is not supported",

@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from netlathe.gen.importers.kept_states import heads_with_states, named_states, report_kept
+from netlathe.gen.importers.pruning import needed_for
 from netlathe.gen.importers.refusal import Refusal
 from netlathe.gen.importers.selection import Wanted, chosen_outputs
 from netlathe.gen.importers.tflite.file import CONVERT_AGAIN, Operator, Subgraph, read
 from netlathe.gen.importers.tflite.shapes import SHAPES
-from netlathe.gen.importers.tflite.trace import Trace, first_unsupported, needed_for
+from netlathe.gen.importers.tflite.trace import Trace, first_unsupported
 from netlathe.gen.importers.tracing.forms import Forms, Value
 from netlathe.gen.importers.tracing.functions import greater
 from netlathe.gen.importers.tracing.outputs import model_of
@@ -42,7 +43,7 @@ def _imported(graph: Subgraph, wanted: Wanted) -> Model:
     states, updates = map(sorted, named_states(graph.inputs, graph.outputs))
     results = chosen_outputs([name for name in graph.outputs if name not in updates] or updates[:1], wanted)
     outputs = {name: graph.outputs[name] for name in (*results, *updates)}
-    operators = needed_for(graph.operators, outputs.values())
+    operators = needed_for(graph.operators, outputs.values(), lambda each: (each.inputs, each.outputs))
     if refusal := first_unsupported(operators):
         raise refusal
     batch = _batch(graph)

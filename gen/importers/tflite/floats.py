@@ -75,19 +75,13 @@ def _reduction(step: Step) -> Forms:
 
 def _unit_length(step: Step) -> Any:
     x = step.values[0]
-    scaled = fn.layer_normalised(x, [len(x.shape) - 1], _LEAST_NORM**2 / x.shape[-1], centred=False)
-    return _fused(step, scaled.scaled(np.asarray(x.shape[-1] ** -0.5)))
+    return _fused(step, fn.l2_normalised(x, [len(x.shape) - 1], _LEAST_NORM))
 
 
 def _softmax(step: Step) -> Forms:
     x, logarithm = step.values[0], step.operator.kind == "LOG_SOFTMAX"
-
-    def of_group(group: Forms) -> Forms:
-        fn.check_covers(group, group.shape)
-        return fn.softmax_of(group, "log_softmax" if logarithm else "softmax")
-
     logits = x if logarithm else x.scaled(np.asarray(step.operator.option("Beta", 1.0)))
-    return fn.along(logits, [len(x.shape) - 1], of_group)
+    return fn.softmax_along(logits, [len(x.shape) - 1], logarithm)
 
 
 def _arg_max(step: Step) -> Choice:

@@ -1,12 +1,18 @@
 """Running a subgraph's operators on a symbolic sample."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from netlathe.gen.importers.refusal import Refusal
+from netlathe.gen.importers.refusal import (
+    BIDIRECTIONAL,
+    SEE_THE_KERAS_LIST,
+    THREE_AXES,
+    TRANSPOSED,
+    Refusal,
+    unsupported,
+)
 from netlathe.gen.importers.tflite.file import Operator, Tensor
 from netlathe.gen.importers.tflite.floats import ELEMENTWISE, FLOATS, RANKING
 from netlathe.gen.importers.tflite.integers import INTEGERS, all_codes, decoded, encoded, looked_up
@@ -15,17 +21,10 @@ from netlathe.gen.importers.tflite.step import Step
 from netlathe.gen.importers.tracing.forms import Choice, Constant, Forms, check_forms
 from netlathe.reference.models.int8 import nearest
 
-_LISTED = (
-    "Build the model from what docs/reference/keras-and-tflite.md lists, or do this step outside the core."
-)
 _IN_FLOAT = "Pass the float model with --data, and netlathe will choose the integers."
 _FROM_KERAS = "Pass the Keras model itself, with --data."
-# Operators that are often met, by a part of their name: why they cannot be built, and a way in that works.
 _REFUSED = {
-    "BIDIRECTIONAL": (
-        "it is bidirectional, and a core meets the steps in order",
-        "Train a layer that runs forwards only.",
-    ),
+    "BIDIRECTIONAL": BIDIRECTIONAL,
     "REVERSE": (
         "it reverses the steps, as a bidirectional layer does",
         "Train a layer that runs forwards only.",
@@ -33,22 +32,10 @@ _REFUSED = {
     "WHILE": ("it is a loop, as a GRU or a simple RNN is converted", _FROM_KERAS),
     "VAR": ("it keeps a state in a variable", _FROM_KERAS),
     "SPACE_TO_BATCH": ("it is a dilated convolution that the converter left in pieces", _FROM_KERAS),
-    "TRANSPOSE_CONV": (
-        "it is a transposed convolution",
-        "Use nearest upsampling, followed by a convolution.",
-    ),
+    "TRANSPOSE_CONV": TRANSPOSED,
     "BILINEAR": ("it is bilinear upsampling", 'Train the model with interpolation="nearest".'),
-    "3D": ("it slides along three axes, and a core takes two at most", "Make one of them the channels."),
+    "3D": THREE_AXES,
 }
-
-
-def needed_for(operators: list[Operator], outputs: Iterable[Tensor]) -> list[Operator]:
-    wanted, needed = set(outputs), []
-    for operator in reversed(operators):
-        if wanted.intersection(operator.outputs):
-            wanted.update(filter(None, operator.inputs))
-            needed.append(operator)
-    return needed[::-1]
 
 
 def _check_known(operator: Operator) -> None:
@@ -56,10 +43,7 @@ def _check_known(operator: Operator) -> None:
     if kind.startswith("custom"):
         raise Refusal("it is no built-in operator", "Convert the model with TFLITE_BUILTINS alone.")
     if not (kind in SHAPES or kind in FLOATS or kind in ("QUANTIZE", "DEQUANTIZE")):
-        for mark, (found, fix) in _REFUSED.items():
-            if mark in kind:
-                raise Refusal(found, fix)
-        raise Refusal(f"the operator {kind} is not supported", _LISTED)
+        raise unsupported(kind, _REFUSED, (f"the operator {kind} is not supported", SEE_THE_KERAS_LIST))
     if any(tensor.type == "int16" for tensor in operator.outputs):
         raise Refusal(
             "it has 16-bit activations, and netlathe keeps LiteRT's arithmetic for 8 bits only", _IN_FLOAT
@@ -74,7 +58,7 @@ def first_unsupported(operators: list[Operator]) -> Refusal | None:
             _check_known(operator)
         except Refusal as refusal:
             refusals.append(refusal.at(operator.place))
-    return min(refusals, key=lambda refusal: refusal.fix == _LISTED, default=None)
+    return min(refusals, key=lambda refusal: refusal.fix == SEE_THE_KERAS_LIST, default=None)
 
 
 class Trace:

@@ -284,6 +284,12 @@ def layer_normalised(values: Forms, axes: Sequence[int], epsilon: float, centred
     return along(values, axes, lambda x: x.through(lambda builder, x: builder.normalise(x, epsilon, centred)))
 
 
+def l2_normalised(values: Forms, axes: Sequence[int], least_norm: float) -> Forms:
+    """Divided by their length, as one node."""
+    count = math.prod(values.shape[axis] for axis in axes)
+    return layer_normalised(values, axes, least_norm**2 / count, False).scaled(np.asarray(count**-0.5))
+
+
 def _as_normalised(values: Forms, factor: Forms) -> Forms | None:
     """The product as one node, if it is `values / sqrt(k * sum(values ** 2) + epsilon)`."""
     root = factor.whole_stage()
@@ -326,6 +332,12 @@ def softmax_of(logits: Forms, tail: Literal["softmax", "log_softmax"]) -> Forms:
         return builder.softmax(x, tail == "log_softmax", tail)
 
     return Stage(logits.size, (logits.held(),), add, tail=tail).outputs(logits.shape)
+
+
+def softmax_along(logits: Forms, axes: Sequence[int], logarithm: bool = False) -> Forms:
+    if all(logits.shape[axis] == 1 for axis in axes):
+        check_covers(logits, (1,))
+    return along(logits, axes, lambda group: softmax_of(group, "log_softmax" if logarithm else "softmax"))
 
 
 def leave_out_imputer(replaced: float) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from netlathe.gen.graph import streams
 from netlathe.gen.graph.builder import Builder
-from netlathe.gen.importers.refusal import Refusal, check_size
+from netlathe.gen.importers.refusal import THREE_AXES, Refusal, check_size
 from netlathe.gen.importers.tracing.forms import AddNode, Constant, Forms, Stage, ancestors, joined
 from netlathe.gen.importers.tracing.streamed import NeedsStream, Streamed, picked, stage_of, streamed
 from netlathe.reference.models.nodes import Shape
@@ -87,9 +87,7 @@ def _slid(values: Forms, windows: Sequence[Window], width: int, add: Callable[..
         n for n, size in enumerate(sizes) if size > 1 or windows[n].taps > 1 or any(windows[n].margins(size))
     ]
     if len(axes := axes or [0]) > 2:
-        raise Refusal(
-            "it slides along three axes, and a core takes two at most", "Make one of them the channels."
-        )
+        raise Refusal(*THREE_AXES)
     geometry = {
         "stride": [windows[n].stride for n in axes],
         "dilation": [windows[n].dilation for n in axes],

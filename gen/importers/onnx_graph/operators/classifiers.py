@@ -9,7 +9,13 @@ from netlathe.gen.importers.layer_names import layer_name
 from netlathe.gen.importers.onnx_graph.operators.call import Call, operator
 from netlathe.gen.importers.refusal import Refusal
 from netlathe.gen.importers.tracing.forms import Choice, Forms, Value
-from netlathe.gen.importers.tracing.functions import activate, along, check_covers, softmax_of, unit_length
+from netlathe.gen.importers.tracing.functions import (
+    activate,
+    check_covers,
+    softmax_along,
+    softmax_of,
+    unit_length,
+)
 from netlathe.gen.importers.tracing.probabilities import are_probabilities, class_labels
 from netlathe.reference.models.activations import Activation
 
@@ -26,18 +32,16 @@ def relabelled(choice: Choice, table: ArrayLike) -> Choice:
     )
 
 
-def softmax_along(call: Call, logits: Forms, opset: int, logarithm: bool = False) -> Forms:
+def softmax_on_axis(call: Call, logits: Forms, opset: int, logarithm: bool = False) -> Forms:
     rank = len(logits.shape)
     axis = range(rank)[call.attribute("axis", min(1, rank - 1) if opset < 13 else -1)]
     axes = call.axes(logits, range(axis, rank) if opset < 13 else [axis])
-    if all(logits.shape[each] == 1 for each in axes):
-        check_covers(logits, (1,))
-    return along(logits, axes, lambda group: softmax_of(group, "log_softmax" if logarithm else "softmax"))
+    return softmax_along(logits, axes, logarithm)
 
 
 @operator("Softmax", "LogSoftmax")
 def softmax(call: Call) -> Value:
-    return softmax_along(call, call.traced(0), call.opset, call.node.operator == "LogSoftmax")
+    return softmax_on_axis(call, call.traced(0), call.opset, call.node.operator == "LogSoftmax")
 
 
 @operator("ArgMax")

@@ -5,7 +5,7 @@ from onnx import helper
 
 from netlathe.gen.importers.onnx_graph.file import Graph
 from netlathe.gen.importers.onnx_graph.operators.call import Call, Kind, operator
-from netlathe.gen.importers.onnx_graph.operators.classifiers import softmax_along
+from netlathe.gen.importers.onnx_graph.operators.classifiers import softmax_on_axis
 from netlathe.gen.importers.onnx_graph.operators.linear import product, transposed
 from netlathe.gen.importers.onnx_graph.operators.windows import by_channel, convolution_of, pooling_of
 from netlathe.gen.importers.refusal import REEXPORT, Refusal
@@ -171,7 +171,7 @@ def quantised_join(call: Call) -> Value:
 def quantised_curve(call: Call) -> Value:
     values = _real(call)
     if call.node.operator.endswith("Softmax"):
-        return _quantised(call, softmax_along(call, values, call.attribute("opset", 13)))
+        return _quantised(call, softmax_on_axis(call, values, call.attribute("opset", 13)))
     leaky = Activation("leaky_relu", call.attribute("alpha", 0.01))
     return _quantised(
         call, values.activated(leaky if call.node.operator.endswith("Relu") else Activation("sigmoid"))
