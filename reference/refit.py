@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 PLAIN_KIND = "plain"  # the float model itself, quantised
+TABLE_KIND = "table network"
 
 
 class FrontPoint(Struct, frozen=True):

@@ -9,12 +9,13 @@ from msgspec.structs import replace
 
 from netlathe.flow.exports._files import copied_sources, render
 from netlathe.flow.place import nextpnr_command, read_report
-from netlathe.flow.synthesis import run_yosys
+from netlathe.flow.synthesis import is_made_of_tables, run_yosys
 from netlathe.flow.tools import find_tool
 from netlathe.flow.verilog import checked_verilog, convert
 from netlathe.gen.bridges import unit_name, with_bridge
 from netlathe.gen.devices import find_device
 from netlathe.reference.bridge import BAUD
+from netlathe.reference.design import Design
 from netlathe.reference.errors import CheckError, InputError
 from netlathe.reference.folder import DesignFolder
 from netlathe.sim import tools
@@ -105,12 +106,14 @@ def _place(board: Board, chain: _Chain, constraints: str, work: Path, name: str)
     return read_report(work)[0]
 
 
-def _synthesise(board: Board, chain: _Chain, verilog: str, entity: str, work: Path) -> tuple[list[str], str]:
+def _synthesise(
+    board: Board, chain: _Chain, verilog: str, design: Design, work: Path
+) -> tuple[list[str], str]:
     """Write netlist.json. Returns the nearest thing to it that can be simulated, and what that is."""
     then = "write_json netlist.json"
     if chain.cells:
         then += f"; splitnets; write_verilog -noattr netlist.v; write_file cells.v {chain.cells}"
-    run_yosys(verilog, entity, find_device(board.device), work, then)
+    run_yosys(verilog, design.top, find_device(board.device), work, then, is_made_of_tables(design))
     if not chain.cells:
         return [verilog], "the Verilog that Yosys read"
     texts = [(work / name).read_text() for name in ("cells.v", "netlist.v")]
@@ -148,7 +151,7 @@ def bitstream_files(folder: DesignFolder, board: Board) -> dict[str, Content]:
             (work / name).parent.mkdir(parents=True, exist_ok=True)
             (work / name).write_text(text, "utf-8")
         _log.info("Synthesising, placing and routing for the %s.", board.title)
-        simulated, what = _synthesise(board, chain, convert(DesignFolder(work, whole)), entity, work)
+        simulated, what = _synthesise(board, chain, convert(DesignFolder(work, whole)), whole, work)
         reached = _place(board, chain, constraints, work, design.top)
         packed = (work / "bitstream").read_bytes()
     _log.info("Simulating %s over its serial line.", what)

@@ -8,6 +8,7 @@ from netlathe.gen.netlist.nodes import Node
 
 # Of a LUT's delay: gates on single bits share LUTs, and each doubling of a table adds a multiplexer.
 _GATE_SHARE, _ADDRESS_BIT_SHARE = 0.45, 0.7
+_TABLE_SHARE = {"ecp5": 1.4}  # trained wiring is scattered, and so routes slowly; measured on table networks
 _CLAMP_SHARE = 1.5  # its test drives a whole word, often through the slow reset pins
 
 
@@ -71,7 +72,7 @@ def delay(node: Node, device: Device) -> float:
                 _comparison(tested, tested, device) if tested >= device.lut_inputs else 0
             )
         case nodes.Lut():
-            return _table(len(node.operands), device)
+            return _table(len(node.operands), device) * _TABLE_SHARE.get(device.family, 1)
         case nodes.Rom():
             return _table(node.operands[0].bits, device)
     return 0

@@ -24,7 +24,7 @@ _LUTS = {
         "twig": 0.4,
         "branch": 0.5,
         "bough": 0.8,
-        "table": 1.24,
+        "table": 1.18,
         "fixed": 1,
         "column": 1,
     },

@@ -5,6 +5,7 @@ import numpy as np
 from netlathe.learn.shrink.front import Front
 from netlathe.learn.shrink.job import Job
 from netlathe.learn.shrink.student import Student
+from netlathe.reference.refit import TABLE_KIND
 
 
 def _suits(job: Job) -> bool:
@@ -27,6 +28,6 @@ def _resume(job: Job, front: Front) -> None:
         Search(job, front).resume()
 
 
-TABLES = Student("table network", _suits, _propose)
+TABLES = Student(TABLE_KIND, _suits, _propose)
 # Large table networks train slowly, so they wait until the other students have set a size to beat.
 LARGE_TABLES = Student(TABLES.kind, _suits, _resume)
