@@ -194,10 +194,9 @@ def test_tables_win_and_keep_the_drop_on_fresh_rows(short_search, tmp_path):
 
 
 def test_on_ecp5_yosys_keeps_each_table_in_one_lut(short_search, tmp_path):
-    rows, labels = clusters(5, 3000, 0)
-    data, held = (rows[:2000], labels[:2000]), (rows[2000:], labels[2000:])
-    options = {"min_accuracy": 70, "inputs": "coded", "device": "ecp5", "output": tmp_path}
-    core = netlathe.generate(fitted(*data), data=data, validation=held, **options)
+    given = {"data": table(4, 3000, 0), "validation": table(4, 3000, 1), "target": "label", "max_drop": 3}
+    model = fitted(*clusters(4, 3000, 0))
+    core = netlathe.generate(model, **given, inputs="coded", device="ecp5", output=tmp_path)
     counted = netlathe.report(core, synth=True).synthesis
     assert core.design.refit.kind == "table network" and "PFUMX" not in counted.cells
     assert core.design.estimate.lut == pytest.approx(counted.lut, rel=0.1)

@@ -1,11 +1,11 @@
-"""Recurrent cells, as nodes of a `Builder`'s graph.
+"""Recurrent cells: their equations for one step, on values of any kind, and whole loops in a `Builder`'s graph.
 
-Each reads a sequence [step, channel] and gives its hidden state at every step. A gate's weights are [input, unit], its
+A loop reads a sequence [step, channel] and gives its hidden state at every step. A gate's weights are [input, unit], its
 recurrent weights [unit, unit]. `x` may instead have no positions, and then the state lasts from one row to the next.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,8 +13,33 @@ from numpy.typing import ArrayLike
 from netlathe.gen.graph.builder import Builder
 from netlathe.reference.arrays import Floats
 from netlathe.reference.models.activations import Activation
+from netlathe.reference.models.nodes import JoinKind
 
 _TANH, _SIGMOID = Activation("tanh"), Activation("sigmoid")
+GRU_GATES, LSTM_GATES = ("update", "reset", "candidate"), ("input", "forget", "candidate", "output")
+
+V = TypeVar("V")
+Gated = Callable[[str, V], V]  # the gate of this name, from the step's input and this hidden state
+Joined = Callable[[JoinKind, V, V, str], V]  # with a name for the result
+
+
+def gru_step(gate: Gated[V], join: Joined[V], h: V, reset_after: Callable[[V], V] | None) -> V:
+    """`reset_after` gives the candidate from the reset gate, where that acts after the recurrent weights."""
+    reset = gate("reset", h)
+    candidate = reset_after(reset) if reset_after else gate("candidate", join("multiply", reset, h, "gated"))
+    # (1 - z) * candidate + z * h, with one product
+    kept = join("multiply", gate("update", h), join("subtract", h, candidate, "change"), "kept")
+    return join("add", candidate, kept, "")
+
+
+def lstm_step(
+    gate: Gated[V], join: Joined[V], h: V, c: V, curve: Callable[[V], V], clip: Callable[[V], V] = lambda c: c
+) -> list[V]:
+    """The next hidden state and cell."""
+    kept = join("multiply", gate("forget", h), c, "kept")
+    added = join("multiply", gate("input", h), gate("candidate", h), "added")
+    c = clip(join("add", kept, added, "cell"))
+    return [join("multiply", gate("output", h), curve(c), ""), c]
 
 
 class Gate(NamedTuple):
@@ -30,6 +55,13 @@ def _gate(builder: Builder, x: str, h: str, gate: Gate, usual: Activation, name:
     return builder.activate(
         builder.linear(builder.gather([x, h]), weights, bias, name), gate.activation or usual
     )
+
+
+def _parts(builder: Builder, x: str, gates: dict[str, Gate], name: str) -> tuple[Gated[str], Joined[str]]:
+    def gate(role: str, h: str) -> str:
+        return _gate(builder, x, h, gates[role], _TANH if role == "candidate" else _SIGMOID, f"{name} {role}")
+
+    return gate, lambda kind, a, b, role: builder.join(kind, a, b, f"{name} {role}".strip())
 
 
 def _start(gate: Gate, *initial: ArrayLike) -> Floats:
@@ -51,22 +83,17 @@ def gru(
     name: str = "",
 ) -> str:
     """The gates are update, reset and candidate. `reset_after` is ONNX's `linear_before_reset`, and PyTorch's way."""
-    (update, reset, candidate), name = gates, name or "gru"
-    h = builder.state(x, _start(update, initial), f"{name} state")
-    r = _gate(builder, x, h, reset, _SIGMOID, f"{name} reset")
-    if reset_after:
+    candidate, name = gates[2], name or "gru"
+    h = builder.state(x, _start(candidate, initial), f"{name} state")
+    gate, join = _parts(builder, x, dict(zip(GRU_GATES, gates, strict=True)), name)
+
+    def after(reset: str) -> str:
         recalled = builder.linear(h, candidate.recurrent, candidate.recurrent_bias, f"{name} recall")
-        gated = builder.join("multiply", r, recalled, f"{name} gated")
+        gated = join("multiply", reset, recalled, "gated")
         fed = builder.linear(x, candidate.weights, candidate.bias, f"{name} candidate")
-        n = builder.activate(builder.join("add", fed, gated, f"{name} sum"), candidate.activation or _TANH)
-    else:
-        n = _gate(
-            builder, x, builder.join("multiply", r, h, f"{name} gated"), candidate, _TANH, f"{name} candidate"
-        )
-    z = _gate(builder, x, h, update, _SIGMOID, f"{name} update")
-    # (1 - z) * n + z * h, with one product
-    kept = builder.join("multiply", z, builder.join("subtract", h, n, f"{name} change"), f"{name} kept")
-    return builder.feed_back(h, builder.join("add", n, kept, name))
+        return builder.activate(join("add", fed, gated, "sum"), candidate.activation or _TANH)
+
+    return builder.feed_back(h, gru_step(gate, join, h, after if reset_after else None))
 
 
 def lstm(
@@ -78,22 +105,12 @@ def lstm(
     name: str = "",
 ) -> tuple[str, str]:
     """The gates are input, forget, candidate and output. The result and `initial` are the hidden state and the cell."""
-    (entry, forget, candidate, leaving), name = gates, name or "lstm"
-    units = len(entry.recurrent)
+    units, name = len(gates[0].recurrent), name or "lstm"
 
     def halves(state: str) -> tuple[str, str]:
         return builder.gather([state], range(units)), builder.gather([state], range(units, 2 * units))
 
-    state = builder.state(x, _start(entry, *initial), f"{name} state")
-    h, c = halves(state)
-    kept = builder.join(
-        "multiply", _gate(builder, x, h, forget, _SIGMOID, f"{name} forget"), c, f"{name} kept"
-    )
-    i = _gate(builder, x, h, entry, _SIGMOID, f"{name} input")
-    added = builder.join(
-        "multiply", i, _gate(builder, x, h, candidate, _TANH, f"{name} candidate"), f"{name} added"
-    )
-    c = builder.join("add", kept, added, f"{name} cell")
-    o = _gate(builder, x, h, leaving, _SIGMOID, f"{name} output")
-    h = builder.join("multiply", o, builder.activate(c, output_activation), name)
-    return halves(builder.feed_back(state, builder.gather([h, c])))
+    state = builder.state(x, _start(gates[0], *initial), f"{name} state")
+    gate, join = _parts(builder, x, dict(zip(LSTM_GATES, gates, strict=True)), name)
+    following = lstm_step(gate, join, *halves(state), lambda c: builder.activate(c, output_activation))
+    return halves(builder.feed_back(state, builder.gather(following)))

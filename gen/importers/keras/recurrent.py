@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
+from netlathe.gen.graph.cells import GRU_GATES, LSTM_GATES, gru_step, lstm_step
 from netlathe.gen.importers.kept_states import stepped
 from netlathe.gen.importers.keras import qkeras
 from netlathe.gen.importers.keras.layers import activated, quantised_weights, ready
@@ -13,7 +15,7 @@ from netlathe.gen.importers.keras.weights import Store
 from netlathe.gen.importers.layer_names import layer_name
 from netlathe.gen.importers.refusal import Refusal
 from netlathe.gen.importers.tracing.forms import Constant, Forms, joined
-from netlathe.gen.importers.tracing.functions import multiplied, subtracted
+from netlathe.gen.importers.tracing.functions import combined, multiplied
 from netlathe.gen.importers.tracing.sliding import looped
 from netlathe.gen.importers.tracing.streamed import picked
 
@@ -46,30 +48,29 @@ class _Gates:
         layer = replace(self.layer, config={"activation": self.layer.config[setting]})
         return activated(layer, self.store, sums)
 
-    def gate(self, x: Forms, h: Forms, gate: int, name: str, setting: str = "recurrent_activation") -> Forms:
-        return self.through(setting, self.fed(x, gate, name).plus(self.recalled(h, gate, name)))
+    def gate(self, x: Forms, roles: Sequence[str], role: str, h: Forms) -> Forms:
+        gate, setting = (
+            roles.index(role),
+            "activation" if role in ("", "candidate") else "recurrent_activation",
+        )
+        return self.through(setting, self.fed(x, gate, role).plus(self.recalled(h, gate, role)))
 
 
 def _simple(gates: _Gates, x: Forms, h: Forms) -> list[Forms]:
-    return [gates.gate(x, h, 0, "", "activation")]
+    return [gates.gate(x, [""], "", h)]
 
 
 def _gru(gates: _Gates, x: Forms, h: Forms) -> list[Forms]:
-    reset = gates.gate(x, h, 1, "reset")
-    if gates.layer.config.get("reset_after"):
+    def after(reset: Forms) -> Forms:
         gated = multiplied(reset, gates.recalled(h, 2, "recall"))
-        candidate = gates.through("activation", gates.fed(x, 2, "candidate").plus(gated))
-    else:
-        candidate = gates.gate(x, multiplied(reset, h), 2, "candidate", "activation")
-    # z * h + (1 - z) * candidate, with one product
-    return [candidate.plus(multiplied(gates.gate(x, h, 0, "update"), subtracted(h, candidate)))]
+        return gates.through("activation", gates.fed(x, 2, "candidate").plus(gated))
+
+    reset_after = after if gates.layer.config.get("reset_after") else None
+    return [gru_step(partial(gates.gate, x, GRU_GATES), combined, h, reset_after)]
 
 
 def _lstm(gates: _Gates, x: Forms, h: Forms, c: Forms) -> list[Forms]:
-    kept = multiplied(gates.gate(x, h, 1, "forget"), c)
-    added = multiplied(gates.gate(x, h, 0, "input"), gates.gate(x, h, 2, "candidate", "activation"))
-    c = kept.plus(added)
-    return [multiplied(gates.gate(x, h, 3, "output"), gates.through("activation", c)), c]
+    return lstm_step(partial(gates.gate, x, LSTM_GATES), combined, h, c, partial(gates.through, "activation"))
 
 
 # Each cell's function, and its counts of gates and of states.

@@ -2,25 +2,26 @@
 
 import math
 from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import tflite
 
+from netlathe.gen.graph.cells import LSTM_GATES, lstm_step
 from netlathe.gen.importers.kept_states import stepped
 from netlathe.gen.importers.refusal import Refusal
 from netlathe.gen.importers.tflite.gates import LEAST, ONE, sigmoid_table, tanh_table
 from netlathe.gen.importers.tflite.nodes import node, rescaled
 from netlathe.gen.importers.tflite.step import Step
 from netlathe.gen.importers.tracing.forms import Constant, Forms, joined
-from netlathe.gen.importers.tracing.functions import activate, clip_between, multiplied, subtracted
+from netlathe.gen.importers.tracing.functions import activate, clip_between, combined, subtracted
 from netlathe.gen.importers.tracing.sliding import looped
 from netlathe.gen.importers.tracing.streamed import picked
 from netlathe.reference.models.activations import Activation
 from netlathe.reference.models.int8 import Lookup, Rescale, RescaledProduct
 
 LSTM = "UNIDIRECTIONAL_SEQUENCE_LSTM"
-_GATES = ("input", "forget", "candidate", "output")
 # The places of the operator's inputs. Each of the first three starts a run with one for each gate.
 _KERNELS, _LOOPS, _BIASES, _HIDDEN, _CELL = 1, 5, 12, 18, 19
 _EXTRAS = {"peepholes": range(9, 12), "a projection": range(16, 18), "layer normalisation": range(20, 24)}
@@ -55,15 +56,17 @@ def float_lstm(step: Step) -> Forms:
     limit = step.operator.option("CellClip") or math.inf
 
     def cell(x: Forms, h: Forms, c: Forms) -> list[Forms]:
-        def gate(n: int) -> Forms:
-            sums = x.times(step.constant(_KERNELS + n).T, f"{step.name or 'lstm'} {_GATES[n]}")
+        @cache
+        def gate(role: str, h: Forms) -> Forms:
+            if not step.has(_KERNELS + (n := LSTM_GATES.index(role))):  # a coupled input gate
+                return subtracted(np.ones(()), gate("forget", h))
+            sums = x.times(step.constant(_KERNELS + n).T, f"{step.name or 'lstm'} {role}")
             sums = sums.plus(h.times(step.constant(_LOOPS + n).T)).plus(step.constant(_BIASES + n))
-            return activate(curve if n == 2 else Activation("sigmoid"), sums)
+            return activate(curve if role == "candidate" else Activation("sigmoid"), sums)
 
-        forget = gate(1)
-        entry = gate(0) if step.has(_KERNELS) else subtracted(np.ones(()), forget)
-        c = activate(clip_between(-limit, limit), multiplied(forget, c).plus(multiplied(entry, gate(2))))
-        return [multiplied(gate(3), activate(curve, c)), c]
+        return lstm_step(
+            gate, combined, h, c, partial(activate, curve), partial(activate, clip_between(-limit, limit))
+        )
 
     return _over_steps(step, step.values[0], cell)
 

@@ -130,6 +130,15 @@ def multiplied(left: Tensor, right: Tensor) -> Forms:
     )
 
 
+def combined(kind: JoinKind, left: Forms, right: Forms, name: str = "") -> Forms:
+    """As a cell's equations ask for it. The tracer names values itself."""
+    functions: dict[JoinKind, Callable[[Forms, Forms], Forms]] = {
+        "subtract": subtracted,
+        "multiply": multiplied,
+    }
+    return left.plus(right) if kind == "add" else functions[kind](left, right)
+
+
 @by_position
 def divided(left: Tensor, right: Tensor) -> Forms:
     if not isinstance(right, Forms):
