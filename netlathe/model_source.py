@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -13,20 +13,26 @@ from netlathe.reference.arrays import Floats
 from netlathe.reference.design import Design
 from netlathe.reference.models.base import Model
 from netlathe.reference.names import respelled
-from netlathe.tables.task import SomeModel
+from netlathe.tables.task import SomeModel, Task
 
 
 def source_name(model: Any) -> str:
     return Path(model).name if isinstance(model, str | os.PathLike) else "model"
 
 
-def scaled_model(
-    model: Any, scale: Vector, offset: Vector, outputs: Outputs = None
-) -> tuple[Model, Callable[[Floats], None]]:
-    """The float model, and a check on given rows that it answers as its source does."""
+class Scaled(NamedTuple):
+    model: Model
+    check: Callable[[Floats], None]  # that it answers some rows as its source does
+    task: Task | None  # that its file implies, beyond what its layers do
+
+
+def scaled_model(model: Any, scale: Vector, offset: Vector, outputs: Outputs = None) -> Scaled:
     imported = import_model(model, outputs)
     scaling = vector("--input-scale", scale), vector("--input-offset", offset)
-    return with_input_scaling(imported.model, *scaling), lambda rows: imported.check(rows, *scaling)
+    task: Task | None = "classify" if imported.classifies else None
+    return Scaled(
+        with_input_scaling(imported.model, *scaling), lambda rows: imported.check(rows, *scaling), task
+    )
 
 
 def spelled_like(model: SomeModel, design: Design | None) -> SomeModel:

@@ -376,3 +376,28 @@ def test_damaged_settings_give_no_traceback(tmp_path_factory, name, data):
     with contextlib.suppress(InputError):
         model = load_model(changed(name, tmp_path_factory.getbasetemp(), change))
         assert model.scores(np.zeros((1, len(model.columns)))).shape == (1, len(model.outputs))
+
+
+@pytest.mark.parametrize("loss", ["binary_crossentropy", {"class_name": "BinaryCrossentropy"}, "mse"])
+def test_the_loss_says_whether_one_sigmoid_is_a_class(loss, tmp_path):
+    layers = [
+        {"class_name": "InputLayer", "config": {"name": "x", "batch_input_shape": [None, 2]}},
+        {
+            "class_name": "Dense",
+            "config": {"name": "d", "units": 1, "activation": "sigmoid", "use_bias": False},
+        },
+    ]
+    with h5py.File(path := tmp_path / "m.h5", "w") as file:
+        file.attrs["model_config"] = json.dumps(
+            {"class_name": "Sequential", "config": {"name": "m", "layers": layers}}
+        )
+        file.attrs["training_config"] = json.dumps({"loss": loss})
+        file["model_weights/d/d/kernel:0"] = [[1.0], [-2.0]]
+        file["model_weights/d"].attrs["weight_names"] = ["d/kernel:0"]
+    given = {"input_range": "-1:1", "output": tmp_path / "core"}
+    if loss == "mse":
+        with pytest.raises(InputError, match="Say which it is with --task"):
+            netlathe.generate(path, **given)
+    else:
+        assert netlathe.generate(path, **given).design.output.names == ["class"]
+    assert netlathe.generate(path, task="regress", **given).design.output.names == ["y0"]

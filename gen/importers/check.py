@@ -51,6 +51,7 @@ class Imported:
     model: Model
     original: Original | None = None
     whole: Model | None = None  # the model before --outputs picked among its values
+    classifies: bool = False  # whether its file says that it was trained to tell two classes apart
 
     def check(self, rows: Floats, scale: ArrayLike | None = None, offset: ArrayLike | None = None) -> None:
         """Refuse a model that differs from its original on some of the rows, fed as `(rows - offset) * scale`."""

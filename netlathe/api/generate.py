@@ -112,9 +112,9 @@ def generate(
     check_destination(output, wanted.top)
 
     tables = GivenTables.read(data, validation, target, columns, sheet, validation_sheet)
-    imported, check_import = scaled_model(model, input_scale, input_offset, outputs)
+    imported, check_import, implied_task = scaled_model(model, input_scale, input_offset, outputs)
     imported = with_family_options(imported, collapse, no_rule, centroid_grid)
-    network, given = tables.bind(imported, point.task(task))
+    network, given = tables.bind(imported, point.task(task) or (None if tables.target else implied_task))
     network, given = point.applied(spelled_like(network, old.folder.design if old else None), given, imported)
     held = tables.held_out(network)
     check_family(network, wanted.schedule)

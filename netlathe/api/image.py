@@ -64,7 +64,7 @@ def image(
         raise InputError(f"{folder.path} has no weight port.\nRun netlathe generate with --reloadable.")
     check_destination(output, core.top)
     old, (table, names) = require_reloadable(folder.model), read_optional(data, target, sheet)
-    scaled, check_import = scaled_model(model, input_scale, input_offset, outputs)
+    scaled, check_import, _ = scaled_model(model, input_scale, input_offset, outputs)
     bound, given = bind(
         require_reloadable(scaled),
         table,

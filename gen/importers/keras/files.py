@@ -75,7 +75,10 @@ def open_model(path: Path) -> Iterator[tuple[Json, Store]]:
                     "this file holds weights, but no model",
                     "Pass the model's .json file, with this one beside it.",
                 )
-            yield json.loads(file.attrs["model_config"] if config is None else config), Store(file)
+            saved = json.loads(file.attrs["model_config"] if config is None else config)
+            if "training_config" in file.attrs:  # an archive has this in its configuration
+                saved["compile_config"] = json.loads(file.attrs["training_config"])
+            yield saved, Store(file)
     except PermissionError as error:
         raise Refusal(f"cannot read {error.filename or 'the file'}", "Check its permissions.") from error
     except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
