@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import sqrt
+from typing import TypeVar
 
 import numpy as np
 from msgspec.structs import replace
@@ -31,6 +32,7 @@ from netlathe.reference.program import Program
 from netlathe.support.progress import progress
 
 _log = logging.getLogger(__name__)
+Built = TypeVar("Built")
 _WORK = 2e10  # that a proof is expected to take at most, which is about ten seconds
 _SECOND_TRY = 3  # times that, where the model would otherwise be refused
 _PATIENCE = 2.0  # times that, before a proof that was expected to succeed is given up
@@ -77,13 +79,12 @@ class _Search:
             limit / ranges[name] for name, limit in options.max_errors.items()
         )
         self.trials: list[_Trial] = []
+        self.failed_proofs = 0
 
     def ease_the_proof(self) -> bool:
         """If only the proof stood in the way, start again with more work, and logic that spares it from ruling things out."""
-        if not (
-            isinstance(self.model, Graph)
-            and any(t.branching.difference.worst.max() <= 1 for t in self.trials)
-        ):
+        within = any(t.branching.difference.worst.max() <= 1 for t in self.trials)
+        if self.work > _WORK or not (within and isinstance(self.model, Graph)):
             return False
         awake, options = (
             awakened(self.model, self.spanning),
@@ -91,7 +92,7 @@ class _Search:
         )
         lower = lowering_for(awake.model, calibration(self.spanning, options, awake.model), options)
         self.lower, self.trials = lambda noise: awake.restored(lower(noise)), []
-        self.work *= _SECOND_TRY
+        self.work, self.failed_proofs = _SECOND_TRY * _WORK, 0
         return True
 
     def attempt(self, noise: float) -> _Trial:
@@ -126,29 +127,29 @@ class _Search:
         step = min(step, _LONGEST_FOR_A_PROOF) if failed.over <= 1 else step
         return max(failed.noise / step, _FINEST) if failed.noise > _FINEST else None
 
-    def proven(self) -> Branching | None:
-        for _ in range(_PROOFS):
-            for _ in progress(range(_TRIALS), "choosing widths"):
-                if (noise := self.next_noise()) is None:
-                    break
-                try:
-                    self.attempt(noise)
-                except TooWide:
-                    if not self.trials:
-                        raise
-                    break
-            if not (best := max((t for t in self.trials if t.passes), key=lambda t: t.noise, default=None)):
-                return None
-            if best.branching.prove(_PATIENCE):
-                return best.branching
-            # The forecast missed a hard spot, which the trials just finer are likely to share.
-            near = best.noise / min(
-                _CLOSE_ENOUGH**2 * float(best.branching.bounds.max()), _LONGEST_FOR_A_PROOF
-            )
-            self.trials = [t for t in self.trials if t.noise < near] + [
-                _Trial(near, best.branching, 1.0, False)
-            ]
-        return None
+    def best(self) -> _Trial | None:
+        """The coarsest trial whose proof is forecast to succeed."""
+        if self.failed_proofs == _PROOFS:
+            return None
+        for _ in progress(range(_TRIALS), "choosing widths"):
+            if (noise := self.next_noise()) is None:
+                break
+            try:
+                self.attempt(noise)
+            except TooWide:
+                if not self.trials:
+                    raise
+                break
+        return max((t for t in self.trials if t.passes), key=lambda t: t.noise, default=None)
+
+    def proves(self, trial: _Trial) -> bool:
+        if trial.branching.prove(_PATIENCE):
+            return True
+        # The forecast missed a hard spot, which the trials just finer are likely to share.
+        near = trial.noise / min(_CLOSE_ENOUGH**2 * float(trial.branching.bounds.max()), _LONGEST_FOR_A_PROOF)
+        self.trials = [t for t in self.trials if t.noise < near] + [_Trial(near, trial.branching, 1.0, False)]
+        self.failed_proofs += 1
+        return False
 
     def refusal(self) -> CheckError:
         branching = min(self.trials, key=lambda t: t.over).branching
@@ -208,20 +209,42 @@ def _with_proof(fidelity: Fidelity, branching: Branching) -> Fidelity:
     )
 
 
-def quantise_bounded(
-    model: Model, rows: Floats, options: Options, finish: Callable[[Program], Program]
-) -> Quantised:
-    """`finish` makes the program that is built from the lowered one, and the proof is of its result."""
-    try:
-        search = _Search(model, rows, options, finish)
-        if not (branching := search.proven() or (search.ease_the_proof() and search.proven())):
-            raise search.refusal()
-    except Unprovable as reason:
-        raise CheckError(
-            f"--max-error cannot be proven for this model: it has too many input codes to check them all, and {reason}.\n"
-            "Give the inputs fewer bits with --input-format, or use --tolerance instead."
-        ) from None
-    program = branching.difference.program
-    fidelity = search.judge(program).fidelity
-    fidelity = fidelity if options.keeps_tolerance else replace(fidelity, tolerance_percent=None)
-    return Quantised(program, _with_proof(fidelity, branching))
+class Prover:
+    """A proof takes far longer than its forecast, so it waits until a core has been chosen for the program."""
+
+    def __init__(self, model: Model, rows: Floats, finish: Callable[[Program], Program]) -> None:
+        """`finish` makes the program that is built from the lowered one, and the proof is of its result."""
+        self.model, self.rows, self.finish = model, rows, finish
+        self._searches: dict[str, _Search] = {}  # by the way of pricing weights
+        self._proposed: list[tuple[Quantised, _Search, _Trial]] = []
+
+    def propose(self, options: Options) -> Quantised:
+        try:
+            if not (search := self._searches.get(options.pricing)):
+                search = self._searches[options.pricing] = _Search(
+                    self.model, self.rows, options, self.finish
+                )
+            if not (best := search.best() or (search.ease_the_proof() and search.best())):
+                raise search.refusal()
+        except Unprovable as reason:
+            raise CheckError(
+                f"--max-error cannot be proven for this model: it has too many input codes to check them all, and {reason}.\n"
+                "Give the inputs fewer bits with --input-format, or use --tolerance instead."
+            ) from None
+        program = best.branching.difference.program
+        fidelity = search.judge(program).fidelity
+        made = Quantised(
+            program, fidelity if options.keeps_tolerance else replace(fidelity, tolerance_percent=None)
+        )
+        self._proposed.append((made, search, best))
+        return made
+
+    def proven_choice(
+        self, choose: Callable[[Callable[[Options], Quantised]], tuple[Quantised, Built]]
+    ) -> tuple[Quantised, Built]:
+        """What `choose` makes of our proposals. After a proof fails, they are finer, or end in a refusal."""
+        while True:
+            made, built = choose(self.propose)
+            search, trial = next((s, t) for each, s, t in self._proposed if each.fidelity is made.fidelity)
+            if made.fidelity and search.proves(trial):
+                return Quantised(made.program, _with_proof(made.fidelity, trial.branching)), built

@@ -3,6 +3,7 @@
 What only one option needs is imported where it is used, since loading code is much of a short run.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,7 @@ from msgspec import structs
 from netlathe.gen.assemble import assemble, clock_for
 from netlathe.gen.bridges import with_bridge
 from netlathe.gen.budget import Budget
-from netlathe.gen.choose import choose
+from netlathe.gen.choose import Choice, choose
 from netlathe.gen.core import Core
 from netlathe.gen.detector.levels import deciding_at_zero
 from netlathe.gen.families import with_sweep
@@ -159,20 +160,25 @@ def build(
         return wanted.old.conform(program) if wanted.old else program
 
     def program_for(priced: Options) -> Quantised:
-        if priced.max_errors:
-            from netlathe.gen.bounded import quantise_bounded
-
-            return quantise_bounded(model, rows, priced, conformed)
         made = shrunk.quantised if shrunk else quantise(model, rows, priced)
         return Quantised(conformed(made.program), made.fidelity)
 
-    weights = 0 if shrunk else model.dense_weights
     chooser = choose
     if wanted.budget.latency:
         from netlathe.gen.latency import choose_in_time as chooser
-    chosen, core = chooser(
-        program_for, options, wanted.schedule, wanted.budget, wanted.clock, weights, is_streamed(model)
-    )
+
+    def choice(source: Callable[[Options], Quantised]) -> Choice:
+        weights = 0 if shrunk else model.dense_weights
+        return chooser(
+            source, options, wanted.schedule, wanted.budget, wanted.clock, weights, is_streamed(model)
+        )
+
+    if options.max_errors:
+        from netlathe.gen.bounded import Prover
+
+        chosen, core = Prover(model, rows, conformed).proven_choice(choice)
+    else:
+        chosen, core = choice(program_for)
     program, described = chosen.program, "the validation rows" if held else "the calibration rows"
     return Built(
         program,

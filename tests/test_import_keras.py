@@ -394,6 +394,7 @@ def test_the_loss_says_whether_one_sigmoid_is_a_class(loss, tmp_path):
         file.attrs["training_config"] = json.dumps({"loss": loss})
         file["model_weights/d/d/kernel:0"] = [[1.0], [-2.0]]
         file["model_weights/d"].attrs["weight_names"] = ["d/kernel:0"]
+        file["model_weights"].attrs["layer_names"] = ["d"]
     given = {"input_range": "-1:1", "output": tmp_path / "core"}
     if loss == "mse":
         with pytest.raises(InputError, match="Say which it is with --task"):
