@@ -20,7 +20,7 @@ from netlathe.reference.models.base import Column
 from netlathe.reference.models.graph import Graph
 from netlathe.reference.models.stream_nodes import Stream
 
-SEED = 101  # the margin and the count of cells were set on seeds below 10
+SEED = 202  # the margin and the count of cells were set on seeds below 10
 DEVICE = "ecp5-25k"
 _CODED: Options = {"inputs": "coded", "tolerance": 3}
 _BYTES: Options = {"weight_bits": 6, "activation_bits": 6, "input_range": (-2.0, 2.0), "inputs": "coded"}
@@ -65,6 +65,17 @@ def designs(seed: int) -> Iterator[tuple[str, Any, Options, float]]:
     conv = _convolutional(generator, some(20, 28), some(2, 3))
     yield "convolutional, streamed", conv, _BYTES, 1
     yield "convolutional, one array", conv, _BYTES | {"arch": "folded"}, 1.3
+    # Larger cores, whose wires are longer.
+    yield "mlp, 400 weights", random_network([some(11, 13), some(19, 22), 6], seed), _BYTES, 1
+    yield "mlp, raw inputs", *trained("mlp", clusters(generator, 12, 6), {}, hidden=[some(20, 24)]), 1.5
+    yield (
+        "mlp, 4,000 weights",
+        random_network([16, 64, some(30, 34), 32, 5], seed),
+        _BYTES | {"arch": "folded"},
+        1.2,
+    )
+    yield "rbf", *trained("rbf", surface(generator, 3), {}, centres=some(8, 10)), 2
+    yield "mamdani", *trained("mamdani", surface(generator, 2), {}, max_rules=some(6, 9), epochs=20), 1.2
 
 
 def least_latency(model: Any, folder: str, options: Options) -> int:
