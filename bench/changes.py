@@ -24,12 +24,14 @@ from netlathe.reference.models.base import Column
 from netlathe.reference.models.graph import Graph
 from netlathe.reference.models.stream_nodes import Stream
 from netlathe.sim.check import check_vhdl, full_samples
+from netlathe.sim.stimulus import random_codes
 
 _ROOT = Path(__file__).parents[1]
 _KEPT = _ROOT / "tests" / "released"
 _IRIS, _SALES = (_KEPT / "format-1" / f"{name}-rows.csv" for name in ("iris", "sales"))
 _CHANGES = 300
 _SHARES = (24, 400)  # of verify's vectors. Most changes show on so few, which spares the time for the rest.
+_FURTHER_CLOCKS, _MOST_FURTHER = 1_000_000, 100_000
 _FOLDED: dict[str, Any] = {"arch": "folded", "multipliers": 2}
 _SLOWER: dict[str, Any] = {"interval": 200}
 
@@ -145,6 +147,16 @@ def caught_by(folder: DesignFolder, codes: Codes) -> str | None:
     return None
 
 
+def alters_a_value(folder: DesignFolder) -> bool:
+    """As far as many more vectors than `verify` uses can show."""
+    count, rng = _FURTHER_CLOCKS // folder.design.interval_cycles, random.Random(1)
+    try:
+        check_vhdl(folder, random_codes(folder.program.input, folder.vectors, min(count, _MOST_FURTHER), rng))
+    except CheckError:
+        return True
+    return False
+
+
 def run() -> None:
     outcomes, survivors = ("GHDL", "package", "ports", "inside only", None), []
     header("Model", "Schedule", "LUTs", "Does not compile", "Package", "Ports", "Inside only", "Survive")
@@ -156,8 +168,15 @@ def run() -> None:
             for change in changes(folder, _CHANGES // len(designs), random.Random(seed)):
                 with applied(change):
                     counts[outcome := caught_by(folder, codes)] += 1
-                survivors += [(f"{name}, {folder.design.arch}", change)] * (outcome is None)
+                    if outcome is None:
+                        survivors.append((f"{name}, {folder.design.arch}", change, alters_a_value(folder)))
         row(name, folder.design.arch, folder.design.estimate.lut, *(counts[each] for each in outcomes))
-    header("Survivor", "Line", "Was", "Became")
-    for name, (_, path, line, before, after) in survivors:
-        row(name, f"{path.name}:{line + 1}", f"`{before.strip()}`", f"`{after.strip()}`")
+    header("Survivor", "Line", "Was", "Became", "Alters a value")
+    for name, (_, path, line, before, after), alters in survivors:
+        row(
+            name,
+            f"{path.name}:{line + 1}",
+            f"`{before.strip()}`",
+            f"`{after.strip()}`",
+            "yes" if alters else "no",
+        )

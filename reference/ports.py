@@ -12,6 +12,7 @@ from netlathe.reference.arrays import Codes, Floats, to_codes
 from netlathe.reference.errors import InputError
 
 MAX_FORMAT_BITS = 64
+_EXACT_BITS, _CODES_AT_ONCE = 53, 1 << 16
 _ON_GRID = 0.02  # of a step
 
 
@@ -40,6 +41,11 @@ class Span(NamedTuple):
         return min(max(code, self.low), self.high)
 
 
+def _nearest(values: Floats, scale: Floats | float, offset: Floats | float) -> Floats:
+    with np.errstate(over="ignore"):
+        return np.floor((values - offset) / scale + 0.5)
+
+
 class Format(Struct, frozen=True, kw_only=True):
     """A binary number that stands for `code * scale + offset`."""
 
@@ -59,15 +65,14 @@ class Format(Struct, frozen=True, kw_only=True):
         return self.span.low * self.scale + self.offset, self.span.high * self.scale + self.offset
 
     def _nearest(self, values: Floats) -> Floats:
-        with np.errstate(over="ignore"):
-            return np.floor((values - self.offset) / self.scale + 0.5)
+        return _nearest(values, self.scale, self.offset)
 
     def encode(self, values: Floats) -> Codes:
         """The nearest codes, ties upward, clamped to the span."""
         low, high = self.span
         codes = to_codes(np.clip(self._nearest(values), float(low), float(high)))
         # Past 53 bits, float(high) rounds up.
-        return codes if self.bits <= 53 else np.minimum(codes.astype(object), high)
+        return codes if self.bits <= _EXACT_BITS else np.minimum(codes.astype(object), high)
 
     def clamps(self, values: Floats) -> Codes:
         """Which values lie outside the format's range."""
@@ -219,8 +224,14 @@ class Port(Struct, frozen=True, omit_defaults=True):
 
     def encode(self, values: Floats) -> Codes:
         """Codes [row, step and field] for values given as [row, value] in the model's order."""
-        columns = zip(self.fields, self.by_step(values).T, strict=True)
-        codes = _stack([field.encode(column) for field, column in columns])
+        steps = self.by_step(values)
+        if max(field.bits for field in self.fields) > _EXACT_BITS:
+            codes = _stack([field.encode(column) for field, column in zip(self.fields, steps.T, strict=True)])
+        else:  # all the fields at once, a few rows at a time so that they stay in the cache
+            scale, offset, low, high = np.array([(f.scale, f.offset, *f.span) for f in self.fields]).T
+            codes, each = np.empty(steps.shape, np.int64, order="F"), _CODES_AT_ONCE // len(scale) + 16
+            for rows in (slice(start, start + each) for start in range(0, len(steps), each)):
+                codes[rows] = np.clip(_nearest(steps[rows], scale, offset), low, high)
         return codes.reshape(len(values), self.steps * len(self.fields))
 
     def decode(self, codes: Codes) -> Floats:

@@ -20,7 +20,8 @@ def input_codes(model: Model, program: Program, rows: Floats) -> Codes:
 
 def input_values(model: Model, program: Program, rows: Floats) -> Floats:
     """Rows in the model's column order as a value for each of the port's fields."""
-    if program.input.shape:
+    own = [(column.name, column.categories) for column in model.columns]
+    if program.input.shape or own == [(field.name, field.labels) for field in program.input.fields]:
         return rows
     place = {column.name: index for index, column in enumerate(model.columns)}
     values = np.zeros((len(rows), len(program.input.fields)), order="F")

@@ -53,7 +53,10 @@ def _upper(group: Group, values: Floats) -> tuple[Floats, Floats]:
     """The weighted means of the check rows' `values` [row, output], and bounds that they should keep."""
     order = np.argsort(group.origins, kind="stable")
     firsts = np.flatnonzero(np.diff(group.origins[order], prepend=np.inf))
-    sums = np.add.reduceat(values[group.rows[order]] * group.weights[order, None], firsts)
+    sums = values[group.rows[order]]
+    sums *= group.weights[order, None]
+    if len(firsts) < len(order):  # along the last axis, this is several times faster
+        sums = np.add.reduceat(np.ascontiguousarray(sums.T), firsts, axis=1).T
     # As with Student's t, few real rows understate their own scatter.
     real = np.count_nonzero(group.origins[order[firsts]] >= 0) or len(firsts)
     errors = min(_ONE_SIDED_95 + _ROWS_FOR_ONE_ERROR / real, _MOST_ERRORS)

@@ -192,13 +192,16 @@ def quantise_inputs(
         draft = Draft([entry.field for entry in entries], source.fit.rows)
         x = expand(draft, source.frame, entries)
         return draft, replace(x, codes=x.codes[source.fit.counted])
-    entries = [
-        _entry(name, values, _Chooser(spread, price * luts, rows.domain, index, options), price, options)
-        for index, (name, values, spread, luts) in enumerate(
-            zip(names, rows.given.T, spreads, luts_a_bit, strict=True)
-        )
-    ]
-    fields, shifts, limits = zip(*entries, strict=True)
+    # Trials that differ only in the weights' width get the same inputs.
+    key = "entries", *spreads, price, options.inputs, options.activation_bits or luts_a_bit.tobytes()
+    if key not in rows.studies:
+        rows.studies[key] = [
+            _entry(name, values, _Chooser(spread, price * luts, rows.domain, index, options), price, options)
+            for index, (name, values, spread, luts) in enumerate(
+                zip(names, rows.given.T, spreads, luts_a_bit, strict=True)
+            )
+        ]
+    fields, shifts, limits = zip(*rows.studies[key], strict=True)
     draft = Draft(fields, rows.fit)
     x, halves = draft.input, np.floor(np.exp2(shifts) / 2)
     if keeps_zero and halves.any():

@@ -18,7 +18,7 @@ def levelled(draft: Draft, x: Value, weights: Floats, options: Options) -> Value
     """`x` with its coarse lanes shifted left. `weights` [input, output] are those of the layer that reads it."""
     if not options.weight_bits:
         return x
-    extents = np.ptp(x.codes.astype(np.float64), axis=0)
+    extents = x.codes.max(axis=0).astype(np.float64) - x.codes.min(axis=0).astype(np.float64)
     worth = np.abs(weights) * (x.scale * (extents > 0))[:, None]
     if not options.reloadable:  # each neuron then has a unit of its own
         worth /= np.maximum(worth.max(axis=0), 1e-300)

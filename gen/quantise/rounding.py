@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from netlathe.gen.digits import nearest_power
 from netlathe.gen.quantise.draft import Value
-from netlathe.gen.quantise.surgeon import Surgeon, covariance, gptq
+from netlathe.gen.quantise.surgeon import Surgeon, covariance, gptq, in_batches, times
 from netlathe.reference.arrays import Codes, Floats
 
 # Pulls the weights towards the model's own in directions that the calibration rows hardly span.
@@ -114,10 +114,8 @@ class _Block:
         prices = (np.zeros(order.shape) if grid.digit_price is None else grid.digit_price[order]).T[
             :, None, :
         ]
-        factor, hessian = (
-            np.ascontiguousarray(m.transpose(2, 1, 0))[:, :, None, :] for m in (factor, hessian)
-        )
         scale = self.sensitivity * units**2
+        ideal = np.ascontiguousarray(ideal)
         weights, digits = ideal.copy(), np.zeros_like(ideal)
 
         def snap(index: int, target: Floats, curvature: Floats) -> Floats:
@@ -127,14 +125,14 @@ class _Block:
             return value
 
         gptq(weights, np.asarray(factor), lambda i, target, curvature: snap(i, target * kept[i], curvature))
-        slope = np.einsum("no...,o...->n...", hessian[:, :, 0, None, :], weights - ideal)
-        for i in [*range(len(weights))] * _POLISHING_SWEEPS:
-            value = snap(i, (weights[i] - slope[i] / hessian[i, i]) * varies[i], hessian[i, i])
-            moved = np.nonzero(value != weights[i])
-            if len(moved[0]):
-                slope[:, *moved] += (value - weights[i])[moved] * hessian[i][:, 0, moved[1] % len(rows)]
-                weights[i] = value
-        cost = (slope * (weights - ideal) * scale + digits * prices).sum(axis=0)
+        errors = weights - ideal
+        for run, columns in [*in_batches(hessian)] * _POLISHING_SWEEPS:
+            slope = times(hessian[:, run], errors)
+            for n, (i, column) in enumerate(zip(range(run.start, run.stop), columns, strict=True)):
+                value = snap(i, (weights[i] - slope[n] / column[n]) * varies[i], column[n])
+                slope[n + 1 :] += (value - weights[i]) * column[n + 1 :]
+                weights[i], errors[i] = value, value - ideal[i]
+        cost = (times(hessian, errors) * errors * scale + digits * prices).sum(axis=0)
         return np.take_along_axis(weights.transpose(1, 2, 0), np.argsort(order, axis=1)[None], axis=2), cost
 
 
@@ -146,8 +144,8 @@ class Rounder:
         self.sensitivity = goal.importance.sum(axis=0)
         self.shares = goal.importance / self.sensitivity
         inputs, outputs = goal.weights.shape
-        centred = self.codes - self.codes.mean(axis=0)
-        original = goal.weights.T * x.scale * (np.ptp(self.codes, axis=0) > 0)
+        centred, varies = self.codes - self.codes.mean(axis=0), x.codes.min(axis=0) < x.codes.max(axis=0)
+        original = goal.weights.T * x.scale * varies
         residual = goal.sums - centred @ original.T
         shared = outputs * inputs**2 > _OWN_COVARIANCE_CELLS
         shares = self.shares.mean(axis=1, keepdims=True) if shared else self.shares

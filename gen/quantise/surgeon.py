@@ -7,12 +7,13 @@ then takes that weight out of G. Where the order is known beforehand, all those 
 factor of G (Frantar, Ashkboos, Hoefler and Alistarh, 2022).
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from netlathe.reference.arrays import Codes, Floats
 
+_BATCH = 16
 # Gives the values that weight i may take nearest to its targets, at this cost for a unit error.
 Snap = Callable[[int, Floats, Floats], Floats]
 
@@ -58,9 +59,30 @@ class Surgeon:
             self.pin(going, worth[going].argmin(axis=1), 0.0)
 
 
-def gptq(weights: Floats, factor: Floats, snap: Snap) -> None:
-    """Round weights [input, ...] in place and in order. `factor[i]` is column i of G's Cholesky factor."""
-    for i, column in enumerate(factor):
-        value = snap(i, weights[i], column[i] ** -2)
-        weights[i + 1 :] -= (weights[i] - value) / column[i] * column[i + 1 :]
-        weights[i] = value
+def times(matrices: Floats, x: Floats) -> Floats:
+    """`matrices` [neuron or 1, row, input] times x [input, candidate, neuron], as [row, candidate, neuron]."""
+    if len(matrices) == 1:
+        return np.tensordot(matrices[0], x, 1)
+    return np.asarray((matrices @ x.transpose(2, 0, 1)).transpose(1, 2, 0))
+
+
+def in_batches(matrices: Floats) -> Iterator[tuple[slice, Floats]]:
+    """Runs of inputs, each with its own square of the matrices as [column, row, 1, neuron].
+
+    Updates within a run are made at once, and those from other runs by one matrix product (GPTQ's lazy batches).
+    """
+    for start in range(0, matrices.shape[1], _BATCH):
+        run = slice(start, min(start + _BATCH, matrices.shape[1]))
+        yield run, np.ascontiguousarray(matrices[:, run, run].transpose(2, 1, 0))[:, :, None]
+
+
+def gptq(weights: Floats, factors: Floats, snap: Snap) -> None:
+    """Round weights [input, candidate, neuron] in place and in order. `factors` are G's lower Cholesky factors."""
+    errors = np.zeros_like(weights)
+    for run, columns in in_batches(factors):
+        weights[run] -= times(factors[:, run, : run.start], errors[: run.start])
+        for n, (i, column) in enumerate(zip(range(run.start, run.stop), columns, strict=True)):
+            value = snap(i, weights[i], column[n] ** -2)
+            errors[i] = (weights[i] - value) / column[n]
+            weights[i + 1 : run.stop] -= errors[i] * column[n + 1 :]
+            weights[i] = value

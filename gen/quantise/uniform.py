@@ -4,7 +4,7 @@ An array's memory and multipliers are as wide as its widest weight and activatio
 and all may as well use the full width.
 """
 
-from bisect import bisect_left
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ _WIDEST = 32
 # Bits of weight and of activation. Beside a flag or a count, a finely coded input is left with tiny weights, so
 # fewer bits of activation can do better.
 _STARTS = ((_IN_ONE_DSP, _IN_ONE_DSP), (_IN_ONE_DSP, 8), (_WIDEST, _IN_ONE_DSP), (_WIDEST, _WIDEST))
+_LONGEST_STEP, _NO_BIT_TO_SPARE = 4, -0.6  # bits; with less to spare, the next trial would miss by a third
 _WEIGHTS_SHARE = 0.75  # of the limit; the rest is left to the activations
 _RELOADABLE_SHARE = 0.6  # the rest is left for later weights, which the widths were not chosen for
 
@@ -23,6 +24,23 @@ class Widths(NamedTuple):
     weight_bits: int
     activation_bits: int
     limit: float  # the error that they keep within
+
+
+def _fewest(error: Callable[[int], float], most: int, limit: float) -> int:
+    """Each trial is dear, so this is bisection steered by the rule that a bit halves its own part of the error."""
+    floor, failing, passing = error(most), 1, most
+    room, bits = math.sqrt(max(limit**2 - floor**2, 0)), most * 5 // 8
+    while passing - failing > 1:
+        found = error(bits := min(max(bits, failing + 1), passing - 1))
+        failing, passing = (failing, bits) if found <= limit else (bits, passing)
+        if not (room and floor < found < math.inf):
+            bits = (failing + passing) // 2
+            continue
+        more = math.log2(math.sqrt(found**2 - floor**2) / room)
+        if found <= limit and more > _NO_BIT_TO_SPARE:
+            break
+        bits += min(max(math.ceil(more), -_LONGEST_STEP), _LONGEST_STEP)
+    return passing
 
 
 def narrowest(error: Callable[[int, int], float], options: Options, slack: float) -> Widths | None:
@@ -41,7 +59,7 @@ def narrowest(error: Callable[[int, int], float], options: Options, slack: float
         return Widths(weights, activations, floor) if floor <= options.tolerance else None
     if not options.weight_bits:
         share = max(limit if options.activation_bits else limit * _WEIGHTS_SHARE, floor)
-        weights = bisect_left(range(weights), True, 2, key=lambda bits: error(bits, activations) <= share)
+        weights = _fewest(lambda bits: error(bits, activations), weights, share)
     if not options.activation_bits:
-        activations = bisect_left(range(activations), True, 2, key=lambda bits: error(weights, bits) <= limit)
+        activations = _fewest(lambda bits: error(weights, bits), activations, limit)
     return Widths(weights, activations, limit)

@@ -5,7 +5,7 @@ Arrays are [site, lane]. A site is a row, or one position of a row in a stream, 
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -39,14 +39,14 @@ _EXPLOSIVE = ("exp", "log", "rsqrt", "reciprocal")
 def _score_gradients(graph: Graph, rows: int, ranges: Floats) -> Iterator[Floats]:
     outputs, stream = len(ranges), graph.output_stream
     # Where a state links the rows, the gradients of different rows meet, and only random signs keep them apart.
+    probes: Iterable[Floats]
     if outputs <= _PROBES and not graph.is_stateful:
         probes = np.eye(outputs)[:, None, :] / np.sqrt(outputs)
     else:
         count = _STREAMED_PROBES if stream or graph.is_stateful else _PROBES
-        probes = np.random.default_rng(0).choice([-1.0, 1.0], (count, rows, outputs)) / np.sqrt(
-            count * outputs
-        )
-    for probe in probes / ranges / np.sqrt(rows) + np.zeros((rows, outputs)):
+        generator, size = np.random.default_rng(0), 1 / np.sqrt(count * outputs)
+        probes = (generator.choice([-size, size], (rows, outputs)) for _ in range(count))
+    for probe in (each / ranges / np.sqrt(rows) + np.zeros((rows, outputs)) for each in probes):
         yield stream.from_rows(probe).reshape(rows, *graph.shapes()[graph.result]) if stream else probe
 
 
