@@ -31,13 +31,13 @@ def test_pruning_leaves_the_best_weights_at_the_cost_foretold(seed):
 
 @settings(max_examples=20, deadline=None)
 @given(st.integers(0, 1000))
-@patch("netlathe.gen.quantise.surgeon._BATCH", 2)
 def test_gptq_is_the_surgeon_in_a_fixed_order(seed):
     weights, hessian = problem(seed)
     surgeon = Surgeon(weights[None], inverse := np.linalg.inv(hessian)[None], np.ones(5, bool))
     for place in range(5):
         surgeon.pin(np.array([0]), np.array([place]), np.rint(surgeon.weights[0, place]))
-    gptq(
-        weights[:, None, None], np.linalg.cholesky(inverse), lambda place, target, curvature: np.rint(target)
-    )
+    with patch("netlathe.gen.quantise.surgeon._BATCH", 2):
+        gptq(
+            weights[:, None, None], np.linalg.cholesky(inverse), lambda _, target, curvature: np.rint(target)
+        )
     np.testing.assert_allclose(weights, surgeon.weights[0], atol=1e-8)

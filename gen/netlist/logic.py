@@ -122,13 +122,14 @@ class Logic:
 
     def readers(self, outputs: Iterable[Bit]) -> Counter[int]:
         """The nets on which the outputs depend, and how many cells and outputs read each."""
-        read = self.nets(outputs)
-        seen = set()
-        for net in read:
-            if net not in seen:
-                seen.add(net)
-                read.extend(self.cells[net].inputs)
-        return Counter(read)
+        pending, cells = self.nets(outputs), self.cells
+        counts = [0] * len(cells)
+        while pending:
+            if not counts[net := pending.pop()]:
+                pending += cells[net].inputs
+            counts[net] += 1
+        # In the order of their making, which is that of memory, the nets are far quicker to go through.
+        return Counter({net: count for net, count in enumerate(counts) if count})
 
     def tally(self, nets: Iterable[int]) -> dict[str, dict[str, float]]:
         """The amount of each kind of cell, by layer."""

@@ -5,6 +5,7 @@ its terms, so a shared adder pays where its result is narrower than its operands
 """
 
 import heapq
+from array import array
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -14,9 +15,11 @@ from netlathe.gen.digits import signed_digits
 from netlathe.gen.netlist.builder import Netlist
 from netlathe.gen.netlist.nodes import Wire
 from netlathe.gen.netlist.sums import Term, difference
+from netlathe.reference.arrays import Codes
 
 # Even with its carry inputs fed, an adder in a tree wastes a little.
 _WASTE_PER_TERM = 0.35
+_ROUNDS, _DIGITS_FOR_ROUNDS = (40.0, 20.0, 10.0, 0.0), 3000  # in LUTs saved. They change only the time taken.
 
 
 # (first, second, shift, opposite): `first + (second << shift)` of two variables, or the difference.
@@ -60,32 +63,46 @@ class _Search:
         self.places = [[0, 0] for _ in wires]
         self.keys: list[set[int]] = [set() for _ in weights]
         self.sizes = [(wire.bits, wire.high) for wire in wires]  # of the variables
+        self.bits = array("q", [wire.bits for wire in wires])
         self.queue: list[int] = []
+        self.least = 0.0  # the saving below which pairs wait for a later round
+        self._key_arrays: dict[int, Codes] = {}
         for index in range(len(wires)):
             for output, row in enumerate(weights):
                 for shift, negative in signed_digits(row[index]):
                     self._toggle(index, output * self.stride + shift, negative)
-            self._offer_pairs_with(index)
 
     def _toggle(self, variable: int, place: int, negative: bool) -> None:
         self.places[variable][negative] ^= 1 << place
         output, shift = divmod(place, self.stride)
         self.keys[output] ^= {(variable * self.stride + shift) * 2 + negative}
+        self._key_arrays.pop(output, None)
 
     def _offer_pairs_with(self, variable: int) -> None:
-        """Queue the pairs of the newest variable. Counts only ever fall, so they are checked when taken."""
-        found = []
+        """Queue its pairs with itself and older variables. Counts only ever fall, so they are checked when taken."""
+        if sum(mask.bit_count() for mask in self.places[variable]) < 2:
+            return
+        found, stride = [], self.stride
         for negative, mask in enumerate(self.places[variable]):
             for place in _set_bits(mask):
-                output, shift = divmod(place, self.stride)
-                keys = np.fromiter(self.keys[output], np.int64, len(self.keys[output]))
-                found.append((keys ^ negative) + self.stride - 2 * shift)
-        if len(found) < 2:
-            return
+                output, shift = divmod(place, stride)
+                if output not in self._key_arrays:
+                    self._key_arrays[output] = np.fromiter(
+                        self.keys[output], np.int64, len(self.keys[output])
+                    )
+                found.append((self._key_arrays[output] ^ negative) + (stride - 2 * shift))
         keys, counts = np.unique(np.concatenate(found), return_counts=True)
-        for key, count in zip(keys[counts > 1].tolist(), counts[counts > 1].tolist(), strict=True):
-            other, distance = divmod(key >> 1, self.stride)
-            distance -= self.stride // 2
+        repeated = (counts > 1) & (keys < 2 * stride * (variable + 1))
+        keys, counts = keys[repeated], counts[repeated]
+        others, distances = np.divmod(keys >> 1, stride)
+        distances -= stride // 2
+        # A sum is no narrower than the span of its operands, which bounds the saving.
+        own, theirs = self.bits[variable], np.frombuffer(self.bits, np.int64)[others]
+        overlaps = np.minimum(own, theirs + distances) - np.maximum(distances, 0)
+        worthy = counts * (overlaps + _WASTE_PER_TERM) - 1 > self.least
+        for key, other, distance, count in zip(
+            *(x[worthy].tolist() for x in (keys, others, distances, counts)), strict=True
+        ):
             if distance > 0:
                 self._offer((variable, other, distance, bool(key & 1)), count)
             elif other != variable:
@@ -102,7 +119,7 @@ class _Search:
         return count * (a_bits + b_bits - bits + _WASTE_PER_TERM) - max(cost, 1)
 
     def _offer(self, pair: _Pair, count: int) -> None:
-        if count > 1 and (saving := self._saving(pair, count)) > 0:
+        if count > 1 and (saving := self._saving(pair, count)) > self.least:
             heapq.heappush(self.queue, _ranked(saving, count, pair))
 
     def _occurrences(self, pair: _Pair) -> list[int]:
@@ -131,6 +148,14 @@ class _Search:
         return _Variable(wire.below(high.bit_length()), factors, offset)
 
     def run(self) -> None:
+        """Most pairs are spoilt before their turn comes. Counting afresh, in rounds, spares queueing them."""
+        digits = sum(map(len, self.keys))
+        for self.least in _ROUNDS if digits > _DIGITS_FOR_ROUNDS else (0.0,):
+            for variable in range(len(self.variables)):
+                self._offer_pairs_with(variable)
+            self._share_the_queued()
+
+    def _share_the_queued(self) -> None:
         while self.queue:
             expected, pair = _unranked(heapq.heappop(self.queue))
             masks = self._occurrences(pair)
@@ -140,6 +165,7 @@ class _Search:
             (first, second, shift, opposite), shared = pair, len(self.variables)
             self.variables.append(adder := self._adder(pair))
             self.sizes.append((adder.wire.bits, adder.wire.high))
+            self.bits.append(adder.wire.bits)
             self.places.append([0, 0])
             for negative in (False, True):
                 for place in _set_bits(masks[negative]):
