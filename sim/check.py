@@ -157,10 +157,12 @@ def _default_groups(
     count = affordable(folder.design, clocks, most)
     few = max(count // 4, min(count, _VERILOG_VECTORS))
     drawn = stimulus.random_codes(program.input, saved, count if randoms is None else randoms, rng)
+    extremes = stimulus.extremes(program, few, rng)
+    edges = stimulus.decision_edges(program, np.concatenate([saved, drawn[:few]]), few, rng)
     return {
         "saved vectors": saved[:count],
-        "range extremes": stimulus.extremes(program, few, rng),
-        "decision edges": stimulus.decision_edges(program, np.concatenate([saved, drawn[:few]]), few, rng),
+        "range extremes": extremes,
+        "decision edges": np.concatenate([edges, stimulus.ties(program, edges, few // 2, rng)]),
         "random vectors": drawn,
     }
 

@@ -5,11 +5,12 @@ import random
 import numpy as np
 
 from netlathe.reference.arrays import Codes
-from netlathe.reference.operations import Affine
+from netlathe.reference.operations import Affine, ArgBest
 from netlathe.reference.ports import Port, Span
 from netlathe.reference.program import INPUT, Program
 
 _HALVINGS = 20
+_TIE_VALUES, _MOST_TRIED = 1 << 23, 50_000  # that the reference works out in looking for ties, and samples
 
 
 def extremes(program: Program, count: int, rng: random.Random) -> Codes:
@@ -70,6 +71,28 @@ def decision_edges(program: Program, samples: Codes, count: int, rng: random.Ran
         same = (program.run(middle)[:, labelled] == classes[first[pairs]]).all(axis=1)
         inside[same], outside[~same] = middle[same], middle[~same]
     return np.concatenate([inside, outside])
+
+
+def ties(program: Program, edges: Codes, count: int, rng: random.Random) -> Codes:
+    """At most `count` samples near the `edges`, in each of which another two lanes tie for the best.
+
+    Only these show which way a comparison breaks a tie.
+    """
+    choices = [op for op in program.operations if isinstance(op, ArgBest) and program.lengths[op.name] == 1]
+    if not choices or not len(edges):
+        return edges[:0]
+    size = sum(len(spans) * program.lengths[name] for name, spans in program.spans.items())
+    numbers, tried = np.random.default_rng(rng.getrandbits(64)), min(_TIE_VALUES // size + 1, _MOST_TRIED)
+    near = edges[numbers.integers(len(edges), size=tried)]
+    for lane, field in enumerate(program.input.sample_fields):
+        lengths = np.rint(
+            numbers.normal(size=tried) * 2 ** numbers.uniform(-3, min(field.bits, 50) / 2, tried)
+        )
+        near[:, lane] = np.clip(near[:, lane] + lengths.astype(np.int64), *field.span)
+    values = program.run(near, choices[-1].sources[0])
+    best = values == (np.max if choices[-1].kind == "max" else np.min)(values, axis=1, keepdims=True)
+    tied = np.flatnonzero(best.sum(axis=1) > 1)
+    return near[tied[np.unique(best[tied], axis=0, return_index=True)[1][:count]]]
 
 
 def _kind(bits: int) -> type:

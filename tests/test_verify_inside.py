@@ -144,3 +144,14 @@ def test_a_check_comment_reads_back_as_written(name, lanes, signed, naturals):
     )
     assert str(check).isascii() and str(check).isprintable()
     assert Check.parse(f"  {check}") == check
+
+
+def test_the_vectors_hold_a_tie_between_each_pair_of_classes(tmp_path):
+    draft = draft_of((0, 4095), (0, 4095))
+    weights, bias = ((301, -17), (-46, 283), (-151, -138)), (7, 0, 1_100_000)
+    scores = draft.add(ops.Affine, "scores", draft.input, weights=weights, bias=bias)
+    field = Field(name="class", bits=2, signed=False, labels=("a", "b", "c"))
+    program = draft.finish([(draft.add(ops.ArgBest, "best", scores), [field])], keep_inputs=True)
+    found = program.run(full_samples(build(program, tmp_path), None, None, random.Random(0)).codes, "scores")
+    tied = {tuple(np.flatnonzero(row == row.max())) for row in found}
+    assert tied >= {(0, 1), (0, 2), (1, 2)}

@@ -139,7 +139,7 @@ def read_lightgbm(text: str) -> Booster:
     if not ended:
         raise ValueError("it is cut short")
     head, *trees = (
-        dict(line.partition("=")[::2] for line in block.splitlines())
+        dict(line.strip().partition("=")[::2] for line in block.splitlines())
         for block in re.split(r"\nTree=\d+", body)
     )
     name, *settings = head.get("objective", "custom").split()
