@@ -147,8 +147,8 @@ def test_a_check_comment_reads_back_as_written(name, lanes, signed, naturals):
 
 
 def test_the_vectors_hold_a_tie_between_each_pair_of_classes(tmp_path):
-    draft = draft_of((0, 4095), (0, 4095))
-    weights, bias = ((301, -17), (-46, 283), (-151, -138)), (7, 0, 1_100_000)
+    draft = draft_of((0, 4095), (0, 4095), (0, 4095))
+    weights, bias = ((301, -17, 29), (-46, 283, 12), (-151, -138, 53)), (7, 0, 1_100_000)
     scores = draft.add(ops.Affine, "scores", draft.input, weights=weights, bias=bias)
     field = Field(name="class", bits=2, signed=False, labels=("a", "b", "c"))
     program = draft.finish([(draft.add(ops.ArgBest, "best", scores), [field])], keep_inputs=True)
