@@ -18,6 +18,7 @@ from netlathe.reference.provenance import VERSION, Provenance
 from netlathe.tables.table import Table
 
 _HASHED_OR_LOCAL = ("model", "data", "validation", "ports_like", "output")
+_REPEATABLE = ("input_format", "input_range", "output_format", "max_error")
 _MAY_BE_FILES = ("input_scale", "input_offset", "no_rule")
 
 
@@ -35,6 +36,8 @@ def _spelt(name: str, value: Any) -> Iterator[str]:
         yield flag
     elif isinstance(value, Mapping):
         yield from (f"{flag} {shlex.quote(f'{key}={_text(each, name)}')}" for key, each in value.items())
+    elif name in _REPEATABLE and isinstance(value, list | tuple) and isinstance(value[0], str):
+        yield from (f"{flag} {shlex.quote(each)}" for each in value)
     else:
         yield f"{flag} {shlex.quote(_text(value, name))}"
 
@@ -44,9 +47,7 @@ def _text(value: Any, name: str) -> str:
         return repr(float(value)).removesuffix(".0")
     if isinstance(value, str) or not np.iterable(value):
         return str(value)
-    value = list(value)
-    ends = name == "input_range" and not isinstance(value[0], str)
-    return (":" if ends else ",").join(_text(each, name) for each in value)
+    return (":" if name == "input_range" else ",").join(_text(each, name) for each in value)
 
 
 def _options(

@@ -16,7 +16,7 @@ from msgspec import Meta, Struct
 
 from netlathe.reference.arrays import Codes, integer_type
 from netlathe.reference.curves import Curve, Probe
-from netlathe.reference.ports import Span
+from netlathe.reference.ports import Span, hull
 
 _MOST_ENTRIES_LISTED = 1 << 16
 Spans = tuple[Span, ...]
@@ -381,7 +381,7 @@ class Select(Operation, frozen=True, kw_only=True):
     """The second source where the first is positive, else the third."""
 
     def reach(self, sources: Sequence[Spans]) -> Spans:
-        return tuple(Span(min(a.low, b.low), max(a.high, b.high)) for _, a, b in broadcast(*sources))
+        return tuple(hull([a, b]) for _, a, b in broadcast(*sources))
 
     def kernel(self, magnitude: int) -> Kernel:
         return lambda condition, a, b: np.asarray(np.where(condition > 0, a, b))
@@ -450,7 +450,7 @@ class Delay(Operation, frozen=True, kw_only=True):
     primed: bool = False  # whether the first sample after reset stands in for those before it; if not, 0 does
 
     def reach(self, sources: Sequence[Spans]) -> Spans:
-        or_zero = tuple(Span(min(span.low, 0), max(span.high, 0)) for span in sources[0])
+        or_zero = tuple(hull([span, Span(0, 0)]) for span in sources[0])
         return (sources[0] if self.primed else or_zero) * (self.depth - 1) + sources[0]
 
     def kernel(self, magnitude: int) -> Kernel:

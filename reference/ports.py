@@ -41,6 +41,11 @@ class Span(NamedTuple):
         return min(max(code, self.low), self.high)
 
 
+def hull(spans: Iterable[Span]) -> Span:
+    lows, highs = zip(*spans, strict=True)
+    return Span(min(lows), max(highs))
+
+
 def _nearest(values: Floats, scale: Floats | float, offset: Floats | float) -> Floats:
     with np.errstate(over="ignore"):
         return np.floor((values - offset) / scale + 0.5)

@@ -15,14 +15,10 @@ from msgspec import Meta, structs
 
 from netlathe.reference.arrays import Codes, integer_type
 from netlathe.reference.operations import AnyOperation, Delay, Kernel, Operation, Spans
-from netlathe.reference.ports import Span
+from netlathe.reference.ports import Span, hull
 
 Count = Annotated[int, Meta(ge=1)]
 Sizes = Annotated[tuple[Count, ...], Meta(min_length=1, max_length=2)]  # one for each axis of positions
-
-
-def hull(*spans: Span) -> Span:
-    return Span(min(span.low for span in spans), max(span.high for span in spans))
 
 
 def _expect(operation: Operation, sources: Sequence[int], steps: int) -> None:
@@ -79,7 +75,7 @@ class Window(Operation, frozen=True, kw_only=True):
         (spans,), padded = sources, self.padded_taps
         channels = zip(spans, self.fill or (0,) * len(spans), strict=True)
         return tuple(
-            hull(span, Span(fill, fill)) if pads else span for span, fill in channels for pads in padded
+            hull([span, Span(fill, fill)]) if pads else span for span, fill in channels for pads in padded
         )
 
     def magnitude(self, sources: Sequence[Spans]) -> int:
@@ -148,7 +144,7 @@ class Unpack(Operation, frozen=True, kw_only=True):
         (spans,) = sources
         if len(spans) % self.parts:
             raise ValueError(f'the lanes of "{self.name}" do not fall into {self.parts} parts')
-        return tuple(hull(*spans[start : start + self.parts]) for start in range(0, len(spans), self.parts))
+        return tuple(hull(spans[start : start + self.parts]) for start in range(0, len(spans), self.parts))
 
     def kernel(self, magnitude: int) -> Kernel:
         def unpack(x: Codes) -> Codes:

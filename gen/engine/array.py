@@ -19,12 +19,12 @@ from netlathe.gen.engine.layout import Layout, planes
 from netlathe.gen.engine.plan import Pass
 from netlathe.gen.engine.sequencer import Sequencer
 from netlathe.gen.folded.array import array_product
-from netlathe.gen.folded.lanes import Machine, union
+from netlathe.gen.folded.lanes import Machine
 from netlathe.gen.folded.weights import WORD_BITS
 from netlathe.gen.netlist.nodes import ZERO, Wire, constant
 from netlathe.gen.netlist.sums import Sum, Term, low_bits
 from netlathe.reference.arrays import Codes
-from netlathe.reference.ports import Span
+from netlathe.reference.ports import Span, hull
 
 
 class Leaving(NamedTuple):
@@ -98,7 +98,7 @@ class Weights:
     def sums(self) -> Span:
         """A binary number that holds every whole sum. Partial sums may wrap in it."""
         plan = self.layout.plan
-        span = union(span for head in plan.heads("sum") for span in plan.spans[head.name])
+        span = hull(span for head in plan.heads("sum") for span in plan.spans[head.name])
         low = -(1 << span.bits - 1) if span.signed else 0
         return Span(low, low + (1 << span.bits) - 1)
 

@@ -14,13 +14,14 @@ from netlathe.gen.engine.layout import planes
 from netlathe.gen.engine.plan import Pass
 from netlathe.gen.engine.sequencer import Sequencer, latch
 from netlathe.gen.engine.sharing import Origin, Unit, share
-from netlathe.gen.folded.lanes import Lanewise, plain_offset, union
+from netlathe.gen.folded.lanes import Lanewise, plain_offset
 from netlathe.gen.folded.lanewise import lane_logic
 from netlathe.gen.netlist.arithmetic import multiply
 from netlathe.gen.netlist.nodes import ZERO, Wire, constant
 from netlathe.gen.netlist.sums import Sum, add_up, low_bits, weighted
 from netlathe.gen.rtl.circuit import Memory
 from netlathe.reference import operations as ops
+from netlathe.reference.ports import hull
 
 LAYER = "activations"
 _Port = Unit | str | int | None
@@ -76,7 +77,7 @@ class _Stage(Lanewise):
 
 def _scaled(stage: _Stage, operations: Sequence[tuple[ops.Affine, int]], before: ops.Spans) -> Sum:
     """The operand's offset goes into the bias, which spares a second product."""
-    netlist, span = stage.machine.netlist, union(before)
+    netlist, span = stage.machine.netlist, hull(before)
     offset = plain_offset(span)
     x = low_bits(netlist, stage.operands[0].plus(-offset), (span.high - offset).bit_length())
     gains = [op.weights[lane][lane] for op, lane in operations]
@@ -211,9 +212,9 @@ class Epilogue:
         for place in range(len(operations[0][0].sources)):
             before.append(tuple(spans[op.sources[place]][lane] for op, lane in operations))
             choices = self._choices(stage, copy, {work: each[place] for work, each in unit.operands.items()})
-            stage.operands.append(stage.choice(choices).within(union(before[-1])))
+            stage.operands.append(stage.choice(choices).within(hull(before[-1])))
         if scalings := [(op, lane) for op, lane in operations if isinstance(op, ops.Affine)]:
-            return stage.result(_scaled(stage, scalings, before[0]).within(union(after)))
+            return stage.result(_scaled(stage, scalings, before[0]).within(hull(after)))
         return stage.result(lane_logic(stage, _merged(operations), before, after))
 
     def _aligned(self, passes: Sequence[Pass], offsets: Mapping[Pass, Sequence[int]], bits: int) -> Leaving:

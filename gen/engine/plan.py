@@ -11,12 +11,12 @@ from itertools import accumulate
 
 from netlathe.gen.engine.reads import Axes, Head, Reader, in_order
 from netlathe.gen.engine.rewriting import Operations, is_constant, is_lanewise, pooled_channels
-from netlathe.gen.folded.lanes import plain_offset, union
+from netlathe.gen.folded.lanes import plain_offset
 from netlathe.gen.folded.program import Plan
 from netlathe.reference import operations as ops
 from netlathe.reference import streams
 from netlathe.reference.errors import CheckError
-from netlathe.reference.ports import Span
+from netlathe.reference.ports import Span, hull
 from netlathe.reference.program import INPUT, Program
 
 # The front has logic for each lane. With more lanes than this, a pass wastes few of the array's and costs less.
@@ -270,14 +270,14 @@ def _maps(
     for head in (each.head for each in passes if each.head):
         for (number, channel), code in head.fills.items():
             if spans := held.get(names[number]):
-                spans[channel] = union([spans[channel], Span(code, code)])
+                spans[channel] = hull([spans[channel], Span(code, code)])
 
     def stored(name: str, offsets: Sequence[int]) -> Map:
         bits = max(span.high - offset for span, offset in zip(held[name], offsets, strict=True)).bit_length()
         return Map(values.lengths[name], tuple(offsets), max(bits, 1), name in loaded)
 
     def narrowest(name: str) -> Map:
-        shared = stored(name, [plain_offset(union(held[name]))] * len(held[name]))
+        shared = stored(name, [plain_offset(hull(held[name]))] * len(held[name]))
         return min(shared, stored(name, list(map(plain_offset, held[name]))), key=lambda each: each.bits)
 
     return {name: narrowest(name) for name in held}

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from netlathe.gen import prices
 from netlathe.gen.engine.plan import EnginePlan, Pass
-from netlathe.gen.folded.lanes import union
 from netlathe.reference import operations as ops
+from netlathe.reference.ports import hull
 
 
 @dataclass(eq=False)
@@ -40,7 +40,7 @@ class Origin(NamedTuple):
 
 
 def _size(op: ops.Operation, spans: Mapping[str, ops.Spans]) -> tuple[int, int]:
-    narrow, *_, wide = sorted([union(spans[source]).bits for source in op.sources] * 2)
+    narrow, *_, wide = sorted([hull(spans[source]).bits for source in op.sources] * 2)
     if isinstance(op, ops.Affine):
         return wide, max(abs(row[lane]) for lane, row in enumerate(op.weights)).bit_length()
     return wide, narrow if isinstance(op, ops.Elementwise) and op.kind == "multiply" else 2

@@ -18,9 +18,9 @@ from netlathe.gen.engine.loader import reloading
 from netlathe.gen.engine.plan import EnginePlan
 from netlathe.gen.engine.schedule import build_engine
 from netlathe.gen.engine.sharing import share
-from netlathe.gen.folded.lanes import union
 from netlathe.gen.wiring import Beats
 from netlathe.reference.design import Resources
+from netlathe.reference.ports import hull
 from netlathe.reference.program import Program
 
 _MOST_UNITS, _MOST_MULTIPLIERS = 128, 1024
@@ -71,7 +71,7 @@ class Engines:
         self._stored_bits = max(
             (int(np.maximum(h.weights, ~h.weights).max()).bit_length() + 1 for h in heads), default=0
         )
-        self._sum_bits = max((union(self.plan.spans[head.name]).bits for head in heads), default=0)
+        self._sum_bits = max((hull(self.plan.spans[head.name]).bits for head in heads), default=0)
         self._units = [unit.size for unit in share(self.plan)[0]]
 
     def core(self, option: Option) -> Core:
@@ -119,7 +119,7 @@ class Engines:
         if shape.lanes > 1:  # the tail may need a RAM for each, to put the results back in order
             last = plan.passes[-1]
             memories += [
-                (planes(last.channels, shape.lanes), union(plan.spans[last.name]).bits, True)
+                (planes(last.channels, shape.lanes), hull(plan.spans[last.name]).bits, True)
             ] * shape.lanes
         for memory in [*memories, (sum(stored), shape.multipliers * self._stored_bits, False)]:
             parts.append(banks_cost(*memory, device, self.budget.bram != 0))

@@ -6,12 +6,13 @@ import numpy as np
 
 from netlathe.gen.engine.layout import Layout
 from netlathe.gen.folded.array import MacArray
-from netlathe.gen.folded.lanes import Held, Machine, Passing, Stream, Vector, plain_offset, union
+from netlathe.gen.folded.lanes import Held, Machine, Passing, Stream, Vector, plain_offset
 from netlathe.gen.folded.program import build_program
 from netlathe.gen.folded.result import Result, send_result
 from netlathe.gen.folded.weights import Layout as MatrixLayout
 from netlathe.gen.netlist.nodes import ZERO, Wire
 from netlathe.gen.wiring import Beats
+from netlathe.reference.ports import hull
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Tail:
 
 def build_tail(machine: Machine, layout: Layout, beats: Beats) -> Tail:
     plan, shape, clocks = layout.plan, layout.shape, layout.clocks[-1]
-    work, span = plan.passes[-1], union(plan.spans[plan.passes[-1].name])
+    work, span = plan.passes[-1], hull(plan.spans[plan.passes[-1].name])
     machine.begin("result", "ports")
     offset, valid = plain_offset(span), machine.signal("valid", 1)
     wires = [machine.signal("lane", (1 << (span.high - offset).bit_length()) - 1) for _ in range(shape.lanes)]

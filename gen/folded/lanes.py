@@ -5,7 +5,7 @@ groups) builds nothing: the sweep that reads them finds a multiplexer or a RAM a
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -63,11 +63,6 @@ class Held(NamedTuple):
 
 Lane = Held | Passing
 Vector = Sequence[Lane]
-
-
-def union(spans: Iterable[Span]) -> Span:
-    lows, highs = zip(*spans, strict=True)
-    return Span(min(lows), max(highs))
 
 
 def plain_offset(span: Span) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from netlathe.gen import prices
-from netlathe.gen.folded.lanes import Lanewise, Machine, Sweep, Vector, plain_offset, union
+from netlathe.gen.folded.lanes import Lanewise, Machine, Sweep, Vector, plain_offset
 from netlathe.gen.netlist import arithmetic
 from netlathe.gen.netlist.lookup import look_up
 from netlathe.gen.netlist.memories import memory_price
@@ -14,7 +14,7 @@ from netlathe.gen.netlist.operations import build_operation
 from netlathe.gen.netlist.sums import Sum, add_up, low_bits, settle, weighted
 from netlathe.gen.rtl.costs import logic_luts
 from netlathe.reference import operations as ops
-from netlathe.reference.ports import Span
+from netlathe.reference.ports import Span, hull
 
 _DEEPEST_JOINT_TABLE = 1 << 13
 
@@ -52,7 +52,7 @@ def _requantise(sweep: Lanewise, op: ops.Requantise, before: ops.Spans, after: o
     x, extra = sweep.operands[0].floor(least), [shift - least for shift in op.shifts]
     if any(extra):
         # Saturating first keeps the shifter narrow.
-        needed = union(Span(s.low << k, (s.high + 1 << k) - 1) for s, k in zip(after, extra, strict=True))
+        needed = hull(Span(s.low << k, (s.high + 1 << k) - 1) for s, k in zip(after, extra, strict=True))
         x = _shift_right(sweep, arithmetic.saturate(netlist, x, _whole_bits(needed)), extra)
     reached = [Span(span.low >> k, span.high >> k) for span, k in zip(before, op.shifts, strict=True)]
     return _saturate_each(sweep, x, reached, after)
@@ -60,7 +60,7 @@ def _requantise(sweep: Lanewise, op: ops.Requantise, before: ops.Spans, after: o
 
 def _saturate_each(sweep: Lanewise, x: Sum, reached: Sequence[Span], limits: Sequence[Span]) -> Sum:
     """Comparators are needed only where lanes pass limits that differ."""
-    netlist, joint = sweep.machine.netlist, union(limits)
+    netlist, joint = sweep.machine.netlist, hull(limits)
     x = arithmetic.saturate(netlist, x, joint)
     lanes = list(zip(limits, reached, strict=True))
     lows = [own.low if own.low > free.low else joint.low for own, free in lanes]
@@ -77,7 +77,7 @@ def _one_table(sweep: Lanewise, op: ops.Table, x: Sum, before: ops.Spans, luts_a
     read = {
         index: Span(*map(op.curves[index].domain.clamp, span)) for index, span in _inputs(op, before).items()
     }
-    reach = union(op.curves[index].reach(span) for index, span in read.items())
+    reach = hull(op.curves[index].reach(span) for index, span in read.items())
     low, depth = plain_offset(reach), sum(span.high - span.low + 1 for span in read.values())
     price = memory_price(depth, (reach.high - low).bit_length(), False, machine.device)
     if depth > _DEEPEST_JOINT_TABLE or price + prices.LANE_ADDRESS_BIT * x.span.bits > luts_apart:
@@ -99,7 +99,7 @@ def _inputs(op: ops.Table, before: ops.Spans) -> dict[int, Span]:
     """The range that each curve in use is given."""
     spans: dict[int, Span] = {}
     for index, span in zip(op.which, before, strict=True):
-        spans[index] = union([span, spans.get(index, span)])
+        spans[index] = hull([span, spans.get(index, span)])
     return spans
 
 
@@ -121,7 +121,7 @@ def _scaling(machine: Machine, op: ops.Affine, x: Vector, spans: ops.Spans) -> t
     columns = [
         next((i for i, w in enumerate(row) if w), place % len(x)) for place, row in enumerate(op.weights)
     ]
-    sweep = Sweep(machine, [[x[i] for i in columns]], [union(spans[i] for i in columns)])
+    sweep = Sweep(machine, [[x[i] for i in columns]], [hull(spans[i] for i in columns)])
     gain = sweep.constant([row[i] for row, i in zip(op.weights, columns, strict=True)])
     product = arithmetic.multiply(machine.netlist, sweep.operands[0], gain)
     return sweep, weighted(machine.netlist, [(product, 1), (sweep.constant(op.bias), 1)])
@@ -135,7 +135,7 @@ def lane_logic(sweep: Lanewise, op: ops.Operation, before: Sequence[ops.Spans], 
         result = _table(sweep, op, before[0])
     else:
         (result,) = build_operation(sweep.machine.netlist, op, [[operand] for operand in sweep.operands])
-    return result.within(union(after))
+    return result.within(hull(after))
 
 
 def lane_by_lane(
@@ -147,10 +147,10 @@ def lane_by_lane(
 ) -> Vector:
     if isinstance(op, ops.Affine):
         sweep, result = _scaling(machine, op, sources[0], before[0])
-        return sweep.stream(result.within(union(after))).lanes
+        return sweep.stream(result.within(hull(after))).lanes
     # A vector that is read twice, as for a square, is fetched once.
     places = [op.sources.index(name) for name in dict.fromkeys(op.sources)]
     vectors = list(zip(*ops.broadcast(*(sources[place] for place in places)), strict=True))
-    sweep = Sweep(machine, vectors, [union(before[place]) for place in places])
+    sweep = Sweep(machine, vectors, [hull(before[place]) for place in places])
     sweep.operands = [sweep.operands[places.index(op.sources.index(name))] for name in op.sources]
     return sweep.stream(lane_logic(sweep, op, before, after)).lanes

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from netlathe.gen.folded.lanes import Held, Machine, Stream, Sweep, Vector, plain_offset, union
+from netlathe.gen.folded.lanes import Held, Machine, Stream, Sweep, Vector, plain_offset
 from netlathe.gen.folded.timetable import EARLIEST, Rhythm
 from netlathe.gen.netlist.arithmetic import division_step, natural, saturate
 from netlathe.gen.netlist.lookup import look_up
@@ -10,7 +10,7 @@ from netlathe.gen.netlist.nodes import ZERO, Wire, constant
 from netlathe.gen.netlist.sums import Sum, add_up, low_bits
 from netlathe.gen.rtl.circuit import ONE
 from netlathe.reference import operations as ops
-from netlathe.reference.ports import Span
+from netlathe.reference.ports import Span, hull
 
 
 def _ones(bits: int) -> int:
@@ -42,10 +42,10 @@ def reduction(machine: Machine, op: ops.Reduce, x: Vector, before: ops.Spans, af
     groups = [sorted(group, key=lambda lane: (x[lane].ready, lane)) for group in op.groups]
     order = sorted(range(len(groups)), key=lambda group: x[groups[group][-1]].ready)
     members = [lane for group in order for lane in groups[group]]
-    sweep = Sweep(machine, [[x[lane] for lane in members]], [union(before[lane] for lane in members)])
+    sweep = Sweep(machine, [[x[lane] for lane in members]], [hull(before[lane] for lane in members)])
     if op.kind == "add":
-        offset = plain_offset(union(after))
-        bits = (union(after).high - offset).bit_length()
+        offset = plain_offset(hull(after))
+        bits = (hull(after).high - offset).bit_length()
         (term,) = sweep.settle([low_bits(netlist, sweep.operands[0], bits)])
     else:
         wire, offset = add_up(netlist, sweep.operands[0])
@@ -62,7 +62,7 @@ def reduction(machine: Machine, op: ops.Reduce, x: Vector, before: ops.Spans, af
 
 
 def best_index(machine: Machine, op: ops.ArgBest, x: Vector, before: ops.Spans) -> Vector:
-    sweep = Sweep(machine, [x], [union(before)])
+    sweep = Sweep(machine, [x], [hull(before)])
     (wire,) = sweep.settle([add_up(machine.netlist, sweep.operands[0])[0]])
     first, done, times = _group_ends(sweep, [len(x)])
     _, taking = _keep_best(sweep, wire, first, op.kind == "max")
@@ -77,7 +77,7 @@ def division(
     """One bit of one quotient a clock. The dividend's low bits leave a register as the quotient's enter it."""
     netlist, bits = machine.netlist, op.bits
     vectors = list(zip(*ops.broadcast(*sources), strict=True))
-    sweep = Sweep(machine, vectors, list(map(union, before)), Rhythm(1, bits + 1))
+    sweep = Sweep(machine, vectors, list(map(hull, before)), Rhythm(1, bits + 1))
     dividend, given = sweep.settle([natural(netlist, operand) for operand in sweep.operands])
     machine.timetable.occupy(sweep.times[0], sweep.times[-1] + bits)
     load, divisor = sweep.valid, machine.register("divisor", given, sweep.valid)
@@ -98,7 +98,7 @@ def iteration(machine: Machine, op: ops.Iterate, x: Vector, before: ops.Spans) -
         curve = op.curves[index]
         seed = saturate(netlist, lane.number.within(span), curve.domain)
         visited = seed.span
-        while (wider := union([visited, curve.reach(visited)])) != visited:
+        while (wider := hull([visited, curve.reach(visited)])) != visited:
             visited = wider
         offset = plain_offset(visited)
         bits = (visited.high - offset).bit_length()
@@ -126,10 +126,10 @@ def delay_line(machine: Machine, op: ops.Delay, x: Vector, before: ops.Spans) ->
     """
     if op.depth == 1:
         return x
-    netlist, span, lanes = machine.netlist, union(before if op.primed else [*before, Span(0, 0)]), len(x)
+    netlist, span, lanes = machine.netlist, hull(before if op.primed else [*before, Span(0, 0)]), len(x)
     offset, taps = plain_offset(span), lanes * op.depth
     bits, size = (span.high - offset).bit_length(), 1 << (taps - 1).bit_length()
-    sweep = Sweep(machine, [x], [union(before)])
+    sweep = Sweep(machine, [x], [hull(before)])
     (newest,) = sweep.settle([low_bits(netlist, sweep.operands[0].plus(-offset), bits)])
     ring = machine.memory("ring", size, _ones(bits))
     machine.write(ring, machine.counter(sweep.valid, size), newest, sweep.valid)

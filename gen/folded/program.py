@@ -8,7 +8,7 @@ from itertools import chain
 from netlathe.gen import prices
 from netlathe.gen.folded import loops
 from netlathe.gen.folded.array import MacArray
-from netlathe.gen.folded.lanes import Held, Machine, Vector, union
+from netlathe.gen.folded.lanes import Held, Machine, Vector
 from netlathe.gen.folded.lanewise import is_scaling, lane_by_lane
 from netlathe.gen.folded.rewriting import restated
 from netlathe.gen.folded.weights import Job
@@ -17,6 +17,7 @@ from netlathe.gen.netlist.operations import build_operation
 from netlathe.gen.netlist.sums import Sum, add_up
 from netlathe.gen.rtl.costs import logic_luts
 from netlathe.reference import operations as ops
+from netlathe.reference.ports import hull
 from netlathe.reference.program import Program
 
 _UNROLLED_LANES = 64
@@ -55,7 +56,7 @@ class Plan:
                 operations.append(op)
                 needed.update(() if _is_constant(spans[op.name]) else op.sources)
         jobs = {
-            op.name: Job(op, union(spans[op.sources[0]]), union(spans[op.name]))
+            op.name: Job(op, hull(spans[op.sources[0]]), hull(spans[op.name]))
             for op in reversed(operations)
             if isinstance(op, ops.Affine) and not _is_constant(spans[op.name]) and not is_scaling(op)
         }
@@ -94,7 +95,7 @@ def _unrolled(
         # Unrolled, shifts and limits are constants. In a sweep, any that differ need a shifter or comparators.
         swept += (
             prices.SWEPT_VARYING_BIT
-            * union(before[0]).bits
+            * hull(before[0]).bits
             * sum(len(set(s)) > 1 for s in (op.shifts, op.limits))
         )
     return machine.follow(outputs, list(chain(*held))) if luts - luts / lanes <= swept else None

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import gcd
 
-from netlathe.gen.folded.lanes import Machine, Sweep, Vector, union
+from netlathe.gen.folded.lanes import Machine, Sweep, Vector
 from netlathe.gen.folded.sample import worth_a_ram
 from netlathe.gen.folded.timetable import EARLIEST
 from netlathe.gen.netlist.memories import memory_cost
@@ -15,7 +15,7 @@ from netlathe.gen.vhdl.expressions import as_unsigned
 from netlathe.gen.wiring import Beats, pack
 from netlathe.reference.design import Resources
 from netlathe.reference.operations import Spans
-from netlathe.reference.ports import Port
+from netlathe.reference.ports import Port, hull
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def send_result(machine: Machine, port: Port, beats: Beats, lanes: Vector, spans
 
 def _through_ram(machine: Machine, port: Port, beats: Beats, lanes: Vector, spans: Spans) -> Result:
     """Fields are cut into grains, and those are joined into beats."""
-    netlist, width, span = machine.netlist, beats.output_bits, union(spans)
+    netlist, width, span = machine.netlist, beats.output_bits, hull(spans)
     grain = gcd(width, *(field.padded_bits for field in port.fields))
     each, most = width // grain, max(field.padded_bits for field in port.fields) // grain
     cut = [

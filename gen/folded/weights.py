@@ -8,11 +8,11 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from netlathe.gen.devices import Device
-from netlathe.gen.folded.lanes import plain_offset, union
+from netlathe.gen.folded.lanes import plain_offset
 from netlathe.gen.netlist.memories import memory_cost, memory_price
 from netlathe.reference import operations as ops
 from netlathe.reference.arrays import Codes, integer_type
-from netlathe.reference.ports import Span
+from netlathe.reference.ports import Span, hull
 
 WORD_BITS = 30  # VHDL's integers simulate far faster than its vectors
 _BLOCK_DEPTH = {"xc7": 512, "ecp5": 512, "ice40": 256}  # at a block RAM's widest
@@ -84,7 +84,7 @@ class Layout:
 
     @cached_property
     def _weights(self) -> Span:
-        return union([Span(0, 1), *(job.weights for job in self.jobs)])
+        return hull([Span(0, 1), *(job.weights for job in self.jobs)])
 
     @property
     def lift(self) -> int:

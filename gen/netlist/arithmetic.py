@@ -8,7 +8,7 @@ from netlathe.gen.netlist.nodes import ZERO, Wire, constant
 from netlathe.gen.netlist.sums import Sum, Term, add_up, align, low_bits, settle, weighted
 from netlathe.gen.netlist.tournament import narrow_best_index
 from netlathe.reference.operations import pairwise_reach
-from netlathe.reference.ports import Span
+from netlathe.reference.ports import Span, hull
 
 # Narrower products are cheap enough in logic, which can be pipelined and leaves the blocks to the user.
 _DSP_WORTHY_BITS = 7
@@ -86,7 +86,7 @@ def select(netlist: Netlist, condition: Wire, a: Sum, b: Sum) -> Sum:
     if condition.constant is not None:
         return a if condition.high else b
     (u, v), offset = align(netlist, [a, b])
-    span = Span(min(a.span.low, b.span.low), max(a.span.high, b.span.high))
+    span = hull([a.span, b.span])
     return Sum.of(netlist.choose(condition, u, v), offset, span)
 
 

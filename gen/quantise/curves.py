@@ -12,7 +12,7 @@ from netlathe.gen.quantise.draft import Draft, Value, integers
 from netlathe.reference import operations as ops
 from netlathe.reference.arrays import Floats
 from netlathe.reference.curves import Curve, Probe
-from netlathe.reference.ports import Span
+from netlathe.reference.ports import Span, hull
 
 MAX_INPUT_BITS = 20  # every code is checked
 MAX_ERROR = 1.0  # in output steps, of which plain rounding takes half
@@ -125,13 +125,13 @@ def tabulate(
     def curve_for(index: int) -> tuple[Curve, Probe]:
         step, origin, out_step, out_origin = distinct[index]
         spans = [span for span, used in zip(x.spans, which, strict=True) if used == index]
-        hull = Span(min(span.low for span in spans), max(span.high for span in spans))
+        joint = hull(spans)
 
         def in_steps(codes: Floats) -> Floats:
             return np.asarray((function(codes * step + origin) - out_origin) / out_step)
 
-        curve = fit_curve(in_steps, hull, device, max_error)
-        return curve, _probe(curve, in_steps, hull, distinct[index])
+        curve = fit_curve(in_steps, joint, device, max_error)
+        return curve, _probe(curve, in_steps, joint, distinct[index])
 
     curves, probes = zip(*map(curve_for, range(len(distinct))), strict=True)
     table = draft.add(ops.Table, name, x, curves=curves, which=tuple(which), probes=probes[:_PROBED_CURVES])

@@ -13,8 +13,8 @@ from netlathe.gen.streamed.circuit import StageCircuit
 from netlathe.gen.streamed.hop import EndlessWindow
 from netlathe.gen.streamed.stages import Coding, Lane, Stage
 from netlathe.gen.streamed.ticks import Axis, Raster, repeated_run, ticks_of
-from netlathe.reference.ports import Span
-from netlathe.reference.streams import Repeat, Unpack, Window, hull
+from netlathe.reference.ports import Span, hull
+from netlathe.reference.streams import Repeat, Unpack, Window
 
 
 class Coded(NamedTuple):
@@ -113,7 +113,7 @@ def window_sources(
         span, fill = stage.spans[source][channel], window.fill[channel] if window.fill else 0
         own = lanes.get((source, channel), Coded(ZERO, span.low))
         if any(padded) and not own.offset <= fill <= own.offset + own.wire.high:
-            coding = Coding.of(hull(span, Span(fill, fill)))
+            coding = Coding.of(hull([span, Span(fill, fill)]))
             own = Coded(_recoded(circuit, own, coding), coding.offset)
         sources[source, channel] = own
     return sources

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from netlathe.gen.folded.rewriting import Steps
 from netlathe.reference import operations as ops
-from netlathe.reference.ports import Span
-from netlathe.reference.streams import Recurrence, Repeat, Window, hull
+from netlathe.reference.ports import Span, hull
+from netlathe.reference.streams import Recurrence, Repeat, Window
 
 
 def readers_of(operations: Sequence[ops.Operation]) -> dict[str, list[ops.Operation]]:
@@ -83,7 +83,7 @@ def _as_state(delay: ops.Delay, spans: ops.Spans) -> Recurrence:
     update = steps.add(
         ops.Gather, "next", line, steps.constants("one", [1]), lanes=tuple(range(lanes, kept + lanes + 1))
     )
-    limits = (*(spans if delay.primed else [hull(span, Span(0, 0)) for span in spans]),) * (delay.depth - 1)
+    limits = (*(spans if delay.primed else [hull([span, Span(0, 0)]) for span in spans]),) * (delay.depth - 1)
     body: Any = tuple(steps.made)
     return Recurrence(
         name=delay.name,

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from netlathe.gen.folded.array import MacArray
-from netlathe.gen.folded.lanes import Held, Passing, Sweep, Vector, union
+from netlathe.gen.folded.lanes import Held, Passing, Sweep, Vector
 from netlathe.gen.folded.program import Plan, build_program
 from netlathe.gen.folded.timetable import EARLIEST
 from netlathe.gen.folded.watching import watch_values
@@ -14,6 +14,7 @@ from netlathe.gen.streamed.circuit import StageCircuit
 from netlathe.gen.streamed.heads import Coded, Step
 from netlathe.gen.streamed.stages import Lane, Stage
 from netlathe.reference import operations as ops
+from netlathe.reference.ports import hull
 
 _LANES_WORTH_A_SWEEP = 3  # counted; about where an adder for each costs more than a sweep
 _LANES_WORTH_A_RAM = 12  # counted; about where a multiplexer costs more than a RAM and its counters
@@ -39,7 +40,7 @@ def _picked_once(
         return inputs
     circuit.begin("operands", circuit.section.layer)
     sweep = Sweep(
-        circuit, [[inputs[name][n] for name, n in lanes]], [union(stage.spans[name][n] for name, n in lanes)]
+        circuit, [[inputs[name][n] for name, n in lanes]], [hull(stage.spans[name][n] for name, n in lanes)]
     )
     passing = dict(zip(lanes, sweep.stream(sweep.operands[0]).lanes, strict=True))
     return {
@@ -56,7 +57,7 @@ def _held_results(
     lanes = {key: key[0] for key in spans}
     passing = sorted((key for key in spans if isinstance(key[0], Passing)), key=lambda key: key[0].ready)
     if len(passing) > _LANES_WORTH_A_SWEEP:
-        sweep = Sweep(circuit, [[lane for lane, _ in passing]], [union(spans[key] for key in passing)])
+        sweep = Sweep(circuit, [[lane for lane, _ in passing]], [hull(spans[key] for key in passing)])
         offsets = sweep.constant([-coding.offset for _, coding in passing])
         recoded = weighted(circuit.netlist, [(sweep.operands[0], 1), (offsets, 1)])
         wire = low_bits(circuit.netlist, recoded, max(coding.bits for _, coding in passing))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from netlathe.reference import operations as ops
 from netlathe.reference.names import counted
-from netlathe.reference.ports import Span
+from netlathe.reference.ports import hull
 from netlathe.reference.watches import plus
 
 _LINE = re.compile(r"\S.{0,104}(?= |$)|\S+")  # textwrap takes seconds over a large layer
@@ -58,7 +58,7 @@ def _meaning(op: ops.Operation) -> str:
 
 def described(op: ops.Operation, spans: ops.Spans) -> list[str]:
     """A comment on what the operation computes, and in what format."""
-    span = Span(min(span.low for span in spans), max(span.high for span in spans))
+    span = hull(spans)
     kind = f"{'signed' if span.signed else 'unsigned'} {counted(span.bits, 'bit')}, {span.low} to {span.high}"
     return commented(f"{quoted(op.name)} ({counted(len(spans), 'lane')}, {kind}): {_meaning(op)}")
 

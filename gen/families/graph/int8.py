@@ -28,7 +28,7 @@ from netlathe.reference.models.int8 import (
 )
 from netlathe.reference.models.namespace import NUMPY
 from netlathe.reference.models.nodes import Node
-from netlathe.reference.ports import Span
+from netlathe.reference.ports import Span, hull
 
 _BITS_WORTH_CLAMPING = 4  # measured: from here, the narrower multiplier saves more LUTs than the clamp takes
 
@@ -219,7 +219,7 @@ def _plane(node: RescaledSum, lane: int, first: Span, second: Span) -> tuple[For
 
 def _covering(x: Value) -> list[Span]:
     """Lanes that vary share one range, so that one formula serves them all."""
-    joint = Span(min(span.low for span in x.spans), max(span.high for span in x.spans))
+    joint = hull(x.spans)
     return [span if span.low == span.high else joint for span in x.spans]
 
 

@@ -16,8 +16,7 @@ from netlathe.reference.arrays import Floats, to_codes
 from netlathe.reference.models.nodes import Interval
 from netlathe.reference.models.stream_nodes import Feedback, Repeat, Reshape, State, Unpack, Window
 from netlathe.reference.operations import Spans
-from netlathe.reference.ports import Span
-from netlathe.reference.streams import hull
+from netlathe.reference.ports import Span, hull
 
 _ANY = 2.0**31  # more than a whole number in a model can be
 
@@ -94,7 +93,7 @@ def _state(node: State, walk: Walk) -> Value:
     """The loop is lowered as if it ran once, from the float model's own states. `_feedback` then closes it."""
     clock, (steps, limits) = walk.codes(node.sources[0]), _state_format(walk, node)
     limits = tuple(
-        hull(span, Span(code, code))
+        hull([span, Span(code, code)])
         for span, code in zip(limits, integers(np.rint(node.initial / steps)), strict=True)
     )
     states = (
