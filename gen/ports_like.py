@@ -114,9 +114,8 @@ class OldPorts:
         design = self.folder.design
         draft = Draft(design.input.fields, np.zeros((design.input.steps, len(design.input.fields))))
         draft.layer = program.operations[0].layer
-        in_order = (
-            program.streamed and design.input.names == program.input.names
-        )  # a recurrence reads it by name
+        # A recurrence reads it by name.
+        in_order = program.streamed and design.input.names == program.input.names
         fields = design.input.fields, program.input.fields
         values = {INPUT: draft.input if in_order else _relabelled(draft, draft.input, *fields)}
         for op in program.operations:

@@ -25,9 +25,8 @@ TABULATED_OUTPUT_BIT = 150.0  # rough; a further bit roughly doubles the table t
 # Tables.
 TABLE_WORD_BIT = 3.0  # counted; one more bit of each word, in a table of seven or eight address bits
 PARTIAL_PRODUCT = 1.6  # counted; an AND gate and an adder's bit, partly merged, in an interpolator
-DEEP_TABLE = (
-    2.0  # rough; times the LUTs that hold a table of over 64 words, since synthesis does not pack it so well
-)
+# Rough; times the LUTs that hold a table of over 64 words, since synthesis does not pack it so well.
+DEEP_TABLE = 2.0
 EXPONENT_BIT = 4.0  # rough; one more address bit of a kernel's exponential, in the sums that make it
 
 # Table networks, by the inputs of a LUT.
@@ -50,9 +49,8 @@ LANE_ADDRESS_BIT = 6  # rough; to saturate and to offset a table's address, lane
 # Hard blocks.
 DSP = 200  # counted; about the share of a part's LUTs that goes with each block
 BLOCK_RAM = 150  # likewise
-BLOCK_RAM_FOR_A_TABLE = (
-    64  # in choosing between forms of one memory; set low, since tables belong in block RAM
-)
+# In choosing between forms of one memory; set low, since tables belong in block RAM.
+BLOCK_RAM_FOR_A_TABLE = 64
 
 # Rough, by family. An iCE40 cell that holds only a flip-flop has lost its LUT; xc7 has two flip-flops for each.
 FLIP_FLOP = {"xc7": 0.08, "ecp5": 0.2, "ice40": 0.5}

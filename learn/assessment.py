@@ -19,9 +19,8 @@ class Assessment:
     confusion: Codes | None = None  # [true class, given class]; the last column is "no class"
     rms: Floats | None = None
     rms_of_mean: Floats | None = None  # of always giving these rows' mean
-    rms_of_last: Floats | None = (
-        None  # of repeating a series' last value; NaN where the output is not a forecast
-    )
+    # Of repeating a series' last value; NaN where the output is not a forecast.
+    rms_of_last: Floats | None = None
 
     @property
     def accuracy(self) -> float | None:

@@ -44,9 +44,8 @@ class Prediction(Shown, dict[str, Any]):
     ) -> None:
         self._answers = answers
         self.clamped = clamped  # how many input values lay outside their field's range
-        self.uncalibrated = (
-            uncalibrated  # how many others lay outside the range that the core follows, or off their grid
-        )
+        # How many others lay outside the range that the core follows, or off their grid.
+        self.uncalibrated = uncalibrated
         pandas = sys.modules.get("pandas")  # whoever holds a frame has imported it
         for name, column in answers.items():
             self[name] = (

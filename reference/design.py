@@ -67,9 +67,8 @@ class Fidelity(Struct, frozen=True, kw_only=True):
     class_percent: float | None = None  # the most that any class loses or gains, of its own decisions
     mean_percent: float | None = None  # the largest mean error of a numeric output
     zero_percent: float | None = None  # the largest error at the all-zero input, where that is followed
-    across_percent: float | None = (
-        None  # the decisions that differ, or the RMS error, across the declared ranges
-    )
+    # The decisions that differ, or the RMS error, across the declared ranges.
+    across_percent: float | None = None
     sweep: Sweep | None = None
     proven_error: dict[str, float] = {}  # by output, for every input code that the core follows
     proof: Proof | None = None

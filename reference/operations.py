@@ -317,9 +317,8 @@ class Lookup(Operation, frozen=True, kw_only=True):
 
     def kernel(self, magnitude: int) -> Kernel:
         used = sorted(set(chain(*self.taps)))
-        rows = {
-            tap: row for row, tap in enumerate(used, 1)
-        }  # row 0 stays zero, for the taps that a lane lacks
+        # Row 0 stays zero, for the taps that a lane lacks.
+        rows = {tap: row for row, tap in enumerate(used, 1)}
         filled = [[rows[tap] for tap in taps] + [0] * (MAX_LOOKUP_INPUTS - len(taps)) for taps in self.taps]
         wiring, tables = np.array(filled, np.intp), np.array(self.tables, np.uint64)[:, None]
         lanes, places = np.array(used, np.intp).reshape(-1, 2).T

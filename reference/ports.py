@@ -161,9 +161,8 @@ class Port(Struct, frozen=True, omit_defaults=True):
     bits: int
     fields: tuple[Field, ...]
     shape: tuple[Annotated[int, Meta(ge=1)], ...] = ()  # of one streamed sample, as the model has it
-    channel_axis: Annotated[int, Meta(ge=0)] | UnsetType | None = (
-        UNSET  # none where the shape has no such axis
-    )
+    # None where the shape has no such axis.
+    channel_axis: Annotated[int, Meta(ge=0)] | UnsetType | None = UNSET
 
     def __post_init__(self) -> None:
         axis = self.channel_axis

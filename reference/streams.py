@@ -167,9 +167,8 @@ class Recurrence(Operation, frozen=True, kw_only=True):
     result: str
     initial: tuple[int, ...]
     limits: Spans
-    restart: (
-        Count | None
-    )  # the steps after which the state is `initial` again; without it, only reset does that
+    # The steps after which the state is `initial` again; without it, only reset does that.
+    restart: Count | None
 
     def length(self, sources: Sequence[int]) -> int:
         steps = Operation.length(self, sources)

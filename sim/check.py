@@ -28,9 +28,8 @@ from netlathe.support.saving import add_files
 _CLOCKS = 100_000
 _RANDOM_VECTORS = 2000
 _MOST_REACHING = 10_000  # vectors, enough for a table with 13 address bits
-_MOST_COUNTED = (
-    20_000  # vectors whose reach is measured, which takes in all but further random ones and data rows
-)
+# Vectors whose reach is measured, which takes in all but further random ones and data rows.
+_MOST_COUNTED = 20_000
 _VERILOG_VECTORS = 100  # of each kind: Icarus is many times slower than GHDL
 _VERILOG_STREAM_CLOCKS = 1500  # likewise; every step of a sample is a test of its own
 

@@ -99,9 +99,8 @@ def test_the_first_best_wins_at_any_size(lanes, tmp_path):
     program = finish(
         draft, *(draft.add(ops.ArgBest, kind, draft.input, kind=kind) for kind in ("max", "min"))
     )
-    odds = np.array([1, lanes / 2, lanes / 2, 1]) / (
-        lanes + 2
-    )  # so that every place wins, and ties are common
+    # So that every place wins, and ties are common.
+    odds = np.array([1, lanes / 2, lanes / 2, 1]) / (lanes + 2)
     codes = np.random.default_rng(lanes).choice([-16, -1, 0, 15], (1000, lanes), p=odds)
     assert set(program.run(codes)[:, 0]) == set(range(lanes))
     for family in ("xc7", "ecp5"):

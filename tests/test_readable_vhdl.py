@@ -94,6 +94,17 @@ def test_the_top_file_and_both_datasheets_record_what_the_core_was_made_from(tmp
         assert tmp_path.name not in text
 
 
+def test_an_option_that_was_repeated_is_recorded_as_it_was_typed(tmp_path):
+    formats, ranges = ["x0=s8,0.25", "x1=u6,0.5"], ["x0=-1:1", "x1=0:2"]
+    folder = netlathe.generate(
+        mlp(random_layers([2, 1])), output=tmp_path, input_format=formats, input_range=ranges
+    )
+    assert folder.design.provenance.options == (
+        *(f"--input-format {each}" for each in formats),
+        *(f"--input-range {each}" for each in ranges),
+    )
+
+
 def test_a_model_and_rows_in_memory_are_hashed_by_their_contents(tmp_path):
     def hashes(seed, rows):
         model = mlp(random_layers([2, 1], seed=seed))

@@ -15,9 +15,8 @@ def test_wheel_holds_every_file_without_a_list(tmp_path):
     tree = tmp_path / "tree"
     for folder in FOLDERS:
         ignored = shutil.ignore_patterns("__pycache__", ".*")
-        shutil.copytree(
-            ROOT / folder, tree / folder, symlinks=True, ignore=ignored
-        )  # with the links that make adds
+        # With the links that make adds.
+        shutil.copytree(ROOT / folder, tree / folder, symlinks=True, ignore=ignored)
     (tree / "flow/new/templates").mkdir(parents=True)
     (tree / "flow/new/templates/project.tcl.j2").write_text("new")
     files = {path.relative_to(tree).as_posix() for path in tree.rglob("*") if path.is_file()}

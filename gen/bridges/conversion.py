@@ -59,9 +59,8 @@ def convert(
     instance = block(_side(host), _side(core), numbers)
     _name_parts(instance)
     with tempfile.TemporaryDirectory(prefix="netlathe-") as folder, warnings.catch_warnings():
-        warnings.simplefilter(
-            "ignore", ToVHDLWarning
-        )  # a signal that only an absent block drives is tied low
+        # A signal that only an absent block drives is tied low.
+        warnings.simplefilter("ignore", ToVHDLWarning)
         instance.convert("VHDL", path=folder, name=entity, std_logic_ports=True, initial_values=False)
         paths = {package: next(Path(folder).glob("pck_myhdl_???.vhd")), entity: Path(folder, f"{entity}.vhd")}
         return {unit: _normalised(path.read_text(), unit, package) for unit, path in paths.items()}

@@ -19,9 +19,8 @@ Ranges = Mapping[str, tuple[float, float]]
 _GRIDS = (1, 2, 4, 8, 10, 16, 32, 64, 100, 128, 255, 256, 1000)
 _ROWS_FOR_GRIDS, _CELLS_FOR_TAILS = 2000, 4_000_000
 _FEWEST_VARYING = 10  # rows, from which a column's tail can be fitted
-_BURST_HEADROOM = (
-    4  # an exponential tail passes this many times the largest of a few bursts once in thousands
-)
+# An exponential tail passes this many times the largest of a few bursts once in thousands.
+_BURST_HEADROOM = 4
 # Fewer distinct rows than this miss whole regions and misjudge their own tails, as `bench promises` shows at 50.
 ROWS_THAT_COVER, _MOST_SPARE_RANGES = 120, 2
 _ROWS_AT_A_LIMIT = 3  # so many rows with a column's very extreme show that something stops it there

@@ -21,9 +21,8 @@ _MOST_LOG_GAIN = 6.0
 # The share of a copy's deviation that comes from another row. On the benchmark tables, 0.3 changes the expected
 # drop by about a fifth, mostly upwards, where noise that ignores the classes multiplies it by 2 to 10.
 _WIDEST_MIX, _ROWS_AT_WIDEST = 0.45, 200
-_POSITIONS_A_MOVE = (
-    32  # along an axis, for each one that a stream's copy moves; a digit of MNIST moves a pixel
-)
+# Along an axis, for each one that a stream's copy moves; a digit of MNIST moves a pixel.
+_POSITIONS_A_MOVE = 32
 
 
 def probabilities(model: Model, features: Floats, labelled: Codes, labels: Codes) -> Floats:

@@ -12,12 +12,10 @@ from netlathe.reference.arrays import Floats
 SIGNS = np.array([[-1.0], [1.0]])  # outwards, from the low end and from the high one
 # A shape of 0 is an exponential tail, which is assumed with the weight of this many peaks.
 _PRIOR_PEAKS = 10
-_BORROWED_PEAKS = (
-    100  # the weight of the other ends in a table. This and the margin are set with `bench promises`.
-)
-_SHAPE_MARGIN = (
-    1.6  # over the root of the peaks: about one and a half standard errors, towards a heavier tail
-)
+# The weight of the other ends in a table. This and the margin are set with `bench promises`.
+_BORROWED_PEAKS = 100
+# Over the root of the peaks: about one and a half standard errors, towards a heavier tail.
+_SHAPE_MARGIN = 1.6
 _HEAVIEST = 0.5  # past this the variance is infinite, and no RMS error can be promised
 _FARTHEST = 64  # times the column's range
 

@@ -25,9 +25,8 @@ _ONE_SIDED_95 = 1.645
 _ROWS_FOR_ONE_ERROR, _MOST_ERRORS = 80, 2.5  # set with `bench promises`
 _FEWEST_ROWS = 10  # of a class; with fewer, its figures are uncertain by a third or more
 _USUAL_SWELLING = 2
-_MOST_FOR_FEW_ROWS = (
-    2.0  # times the error; copies of a few rows miss regions, which their scatter does not show
-)
+# Times the error; copies of a few rows miss regions, which their scatter does not show.
+_MOST_FOR_FEW_ROWS = 2.0
 _RUNS_THAT_KEEP_IT = 0.98
 _UNSEEN_SHARE = 1e-3  # stands in for the share of a class that no row has
 
@@ -37,9 +36,8 @@ class Verdict:
     fidelity: Fidelity
     bound: float  # percent: the least tolerance that new rows should keep
     cause: str  # which promise sets it, as a phrase that follows "the design"
-    overall: (
-        float  # the bound of all the decisions and the RMS error alone, which varies smoothly with the noise
-    )
+    # The bound of all the decisions and the RMS error alone, which varies smoothly with the noise.
+    overall: float
 
 
 def _cluster_variances(group: Group, values: Floats, labels: Codes, size: int) -> Floats:

@@ -66,9 +66,8 @@ def _earliest_stages(group: Group, delays: _Delays, budget: float) -> tuple[dict
     """Each node's stage, and the longest path through any stage. A layer starts in the last stage of the one before."""
     ready: dict[Node, tuple[int, float]] = {}
     start = 0, 0.0
-    tables: dict[
-        Node, tuple[int, int]
-    ] = {}  # a node's stage, and the most truth tables on a path to it there
+    # A node's stage, and the most truth tables on a path to it there.
+    tables: dict[Node, tuple[int, int]] = {}
     for members in group:
         for node in members:
             stage, time = max(start, *(ready.get(wire.node, start) for wire in node.operands))

@@ -167,9 +167,8 @@ class Network:
             pairing = self.pairings.get(len(self.sites))
             result = self._paired(function, x, pairing) if pairing else self._alone(function, x)
             result.cause = x.shares
-            result.shares = (
-                x.shares
-            )  # its range is that of its argument, so a further pass would gain nothing
+            # Its range is that of its argument, so a further pass would gain nothing.
+            result.shares = x.shares
             x.tape.spend(x.centre.size * (1 if isinstance(function, Hinge) else _WORK_OF_A_CURVE))
         self.sites.append(Site(function, x, result))
         return result

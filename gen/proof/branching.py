@@ -59,9 +59,8 @@ class Branching:
         self.codes = math.prod((difference.high - difference.low + 1).tolist())
         self.exhaustive = self.codes * difference.work_a_code <= work
         self.codes_checked = self.boxes_closed = 0
-        self._closed = np.zeros(
-            len(difference.limits)
-        )  # the greatest bounds of the boxes that are finished with
+        # The greatest bounds of the boxes that are finished with.
+        self._closed = np.zeros(len(difference.limits))
         self._open: Boxes | None = None
 
     def _checked(self, low: Codes, sizes: Codes, numbers: Codes) -> Floats:

@@ -10,9 +10,8 @@ import numpy as np
 from netlathe.reference.arrays import Codes, Floats
 from netlathe.reference.models.activations import LARGEST_EXPONENT, TINY, Activation, ActivationKind
 
-_LIBRARY_ERROR = (
-    2.0**-44
-)  # of NumPy's functions and their derivatives, which is some hundreds of units in the last place
+# Of NumPy's functions and their derivatives, which is some hundreds of units in the last place.
+_LIBRARY_ERROR = 2.0**-44
 _BESIDE = 1e-12  # how far from a corner its two slopes are taken
 # Where the slope turns or jumps. Between these points each function is convex or concave.
 INFLECTIONS: dict[ActivationKind, tuple[float, ...]] = {

@@ -19,14 +19,12 @@ from netlathe.reference.ports import Field, Format
 from netlathe.reference.program import Program
 
 _WIDEST_CODE = 1 << 50
-_UNREAD_BITS = (
-    48  # for an input that has no field: too many codes to list, so it is bounded over all its real values
-)
+# For an input that has no field: too many codes to list, so it is bounded over all its real values.
+_UNREAD_BITS = 48
 _POINTS_FOR_PAIRING = 512
 _COEFFICIENTS_A_BATCH, _MOST_BOXES = 1 << 16, 2048  # the first keeps a batch in the processor's cache
-_CHECKING_ERROR = (
-    2.0**-40
-)  # of an output's size: how far its float sums may differ when added in another order
+# Of an output's size: how far its float sums may differ when added in another order.
+_CHECKING_ERROR = 2.0**-40
 _WORK_A_CODE, _WORK_A_CALL = (
     5,
     100_000,

@@ -34,9 +34,8 @@ BOUNDS = {
 } | dict.fromkeys(("tanh", "softsign", "erf"), (-1.0, 1.0))
 # An anomaly score is made of these, and the large values that it exists for are just those that the rows lack.
 _MAGNITUDES = ("square", "abs")
-_FACTOR_ALIGNMENT = (
-    0.25  # a signed factor's lowest code multiplies the other factor, so it should have few digits
-)
+# A signed factor's lowest code multiplies the other factor, so it should have few digits.
+_FACTOR_ALIGNMENT = 0.25
 _SQUARE_EXCESS = 8  # bits of a word beyond a LUT's inputs, at which a squarer and a table measured level
 _ANY_COARSER = 2.0**40  # an anchor fixes a step only up to a power of two
 _EXTRA_TABLE_BITS = 2  # of a table's input, over the activation width that the user fixed
@@ -98,9 +97,8 @@ class Neurons:
 class _Placing(NamedTuple):
     """Where a window of codes may lie."""
 
-    level: float | None = (
-        None  # what code 0 stands for; with none, the codes from 0 up stand for the positive numbers
-    )
+    # What code 0 stands for; with none, the codes from 0 up stand for the positive numbers.
+    level: float | None = None
     is_floor: bool = False  # whether the codes start there
     alignment: float = 0.0  # as in `best_window`
     holding: tuple[float, float] | None = None  # likewise

@@ -79,9 +79,8 @@ def rescale(
     fine = base * np.exp2(np.minimum(np.floor(np.log2(own / base)) - _FRACTION_BITS, 0))
     bits = np.log2(np.ptp(codes, axis=0) + 2) + prices.ADDER_TERM
     gains = cheap_gains(sums.units / fine, sensitivity * (variance + 1) * fine**2, price * bits)
-    bias = moments(goal.sums - codes * gains * fine, goal.importance)[
-        0
-    ]  # this undoes earlier mean errors too
+    # This undoes earlier mean errors too.
+    bias = moments(goal.sums - codes * gains * fine, goal.importance)[0]
     coarsest = np.minimum(fine * twos(gains), np.inf if steps is None else steps)
     units = coarsest * np.exp2(-np.arange(_FRACTION_BITS + 1.0))[:, None]
     errors = units / 2 if origin is None else np.abs(bias - origin - np.rint((bias - origin) / units) * units)

@@ -17,9 +17,8 @@ from netlathe.reference.arrays import Codes, Floats
 
 # Pulls the weights towards the model's own in directions that the calibration rows hardly span.
 _DAMPING = 2e-3
-_DAMPING_AT_AS_FEW_ROWS = (
-    0.15  # with as few rows as inputs, as behind a large image; it falls as their square
-)
+# With as few rows as inputs, as behind a large image; it falls as their square.
+_DAMPING_AT_AS_FEW_ROWS = 0.15
 # Past this many cells, the neurons share one covariance.
 _OWN_COVARIANCE_CELLS = 1 << 20
 _POLISHING_SWEEPS = 2

@@ -13,9 +13,8 @@ from netlathe.reference.ports import Span
 MAX_BITS, _USUAL_BITS = 56, 32
 _BITS_OF_THE_BULK = 24  # the finest step tried, below the gaps between the levels where most values lie
 _THRESHOLDS = 96
-_POSITIONS = (
-    np.array([8, 7, 9, 6, 10, 5, 11, 4, 12, 3, 13, 2, 14, 1, 15, 0, 16]) / 16
-)  # ties go to the middle
+# Ties go to the middle.
+_POSITIONS = np.array([8, 7, 9, 6, 10, 5, 11, 4, 12, 3, 13, 2, 14, 1, 15, 0, 16]) / 16
 _BITS_SAVED = np.arange(-1, 6)  # against the width that holds every calibration row
 # An imagined row, of this weight, lies this share of the range beyond each end.
 # The calibration rows reach into heavy tails with ever less weight, and then it weighs no more than a few of the last.

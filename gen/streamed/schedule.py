@@ -19,9 +19,8 @@ from netlathe.reference.design import LayerEstimate, Resources
 from netlathe.reference.program import Program
 from netlathe.reference.streams import Recurrence
 
-_LUTS_TO_TICK = (
-    4  # in a row: from a stage's counters, through the logic that ticks it, to its registers' enables
-)
+# In a row: from a stage's counters, through the logic that ticks it, to its registers' enables.
+_LUTS_TO_TICK = 4
 
 
 def core_of(planner: Planner, plan: Plan, stream_bits: int | None) -> Core:

@@ -15,9 +15,8 @@ class Entity:
     name: str
     inputs: Sequence[Node]
     stages: Sequence[Stage]
-    cleared: dict[int, list[Node]] = field(
-        default_factory=dict
-    )  # by stage, the registers that take the reset
+    # By stage, the registers that take the reset.
+    cleared: dict[int, list[Node]] = field(default_factory=dict)
     start: int = 0  # the stages of the pipeline before its own
     # Whether its last stage has no registers, because the next layer goes on in the same clock.
     open_ended: bool = False

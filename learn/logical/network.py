@@ -24,9 +24,8 @@ _log = logging.getLogger(__name__)
 _USUAL_RULES = 256
 _MAX_CELLS = 1_000_000  # of patterns by features; pruning takes time as the patterns times this
 _MAX_SAMPLES = 200_000
-_BY_CHANCE = (
-    5  # rules and wrong rows that bins fitted to the classes save, on public tables, without being better
-)
+# Rules and wrong rows that bins fitted to the classes save, on public tables, without being better.
+_BY_CHANCE = 5
 
 
 @dataclass(frozen=True)

@@ -83,9 +83,8 @@ def rule_lines(model: Mamdani) -> list[str]:
         if is_moved(start := (model.history or model).inputs[n]):
             parameters = zip(*(term.parameters for term in start.terms), strict=True)
             widths, centres = (", ".join(f"{x:.12g}" for x in numbers) for numbers in parameters)
-            name = json.dumps(
-                vocabulary.feature_names[n], ensure_ascii=False
-            )  # quoted, as it may hold the word AT
+            # Quoted, as it may hold the word AT.
+            name = json.dumps(vocabulary.feature_names[n], ensure_ascii=False)
             lines.append(f"PLACE {name} AT {centres} WIDTHS {widths}")
     for rule in model.rules:
         if model.labels:

@@ -42,9 +42,8 @@ class Front:
     device: Device
     mhz: float
     max_luts: int | None = None
-    effort: float = (
-        1.0  # the share of its usual work that each student should do; the clock has no part in it
-    )
+    # The share of its usual work that each student should do; the clock has no part in it.
+    effort: float = 1.0
     deadline: float = math.inf  # on the monotonic clock
     streaming: Streaming | None = None  # what is asked of the core, if it is a streamed one
     lateness: Callable[[Program], float] | None = None

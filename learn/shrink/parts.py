@@ -20,9 +20,8 @@ _FEWEST_ROWS = 20
 class Parts(NamedTuple):
     training: Dataset
     selection: Dataset
-    untouched: Dataset | None = (
-        None  # where the selection rows were held back from the table, further rows of it
-    )
+    # Where the selection rows were held back from the table, further rows of it.
+    untouched: Dataset | None = None
 
 
 def _part(data: Dataset, chosen: Codes) -> Dataset:

@@ -16,9 +16,8 @@ import click
 
 from netlathe.reference.errors import InputError, NetlatheError
 
-_OBJECTS_A_COLLECTION = (
-    100_000  # netlists are many small objects with no cycles, so collecting often is waste
-)
+# Netlists are many small objects with no cycles, so collecting often is waste.
+_OBJECTS_A_COLLECTION = 100_000
 
 
 class _Messages(logging.Handler):

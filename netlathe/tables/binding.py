@@ -133,9 +133,8 @@ def field_values(
 def field_columns(fields: Sequence[Field], table: Table, model: Model | None, chosen: Names) -> list[int]:
     """The table's column for each field."""
     needed = [field.name for field in fields]
-    if len(set(needed)) < len(needed) or (
-        model and streams_of(model)[0]
-    ):  # a stream's values go by their places
+    # A stream's values go by their places.
+    if len(set(needed)) < len(needed) or (model and streams_of(model)[0]):
         return input_columns(table, needed, named=False, chosen=chosen)
     names = [column.name for column in model.columns] if model else []
     names = list(dict.fromkeys([*names, *needed]))

@@ -43,9 +43,8 @@ class Table:
     words: Mapping[int, Words]  # by column
     lines: Codes | None = None  # each row's number in its file; none for a table from memory
     line_word: str = "line"
-    arrays: Mapping[str, range] = field(
-        default_factory=dict
-    )  # each tensor's columns, if it is made of tensors
+    # Each tensor's columns, if it is made of tensors.
+    arrays: Mapping[str, range] = field(default_factory=dict)
     # By column, the cells as Python gave them, from which classes get their type.
     given: Mapping[int, np.ndarray] = field(default_factory=dict)
 

@@ -62,9 +62,8 @@ class Rescale(Node, frozen=True, kw_only=True, eq=False):
     whole: ClassVar[bool] = True
     multipliers: np.ndarray
     rounds: Rounds = "twice"
-    spare_bits: Annotated[int, Meta(ge=0, le=31)] = (
-        0  # leading zeros of the fraction, which move its rounding
-    )
+    # Leading zeros of the fraction, which move its rounding.
+    spare_bits: Annotated[int, Meta(ge=0, le=31)] = 0
     zero: Code
     low: Code
     high: Code

@@ -34,9 +34,8 @@ class Nodes:
         """The same trees on other columns, where feature n was `column[n] * gain[n] + offset[n]`."""
         split = self.features != LEAF
         gain, offset = gains[self.features], offsets[self.features]
-        fixed = np.where(
-            offset > self.thresholds, self.above, self.below
-        )  # the way taken where the gain is 0
+        # The way taken where the gain is 0.
+        fixed = np.where(offset > self.thresholds, self.above, self.below)
         return replace(
             self,
             features=np.where(split, columns[self.features], LEAF),

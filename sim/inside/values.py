@@ -28,9 +28,8 @@ class Reference:
                 self.spans |= inner
                 self.operations += op.body
             self.operations.append(op)
-        self.size = sum(
-            len(spans) * self.lengths[name] for name, spans in self.spans.items()
-        )  # of one sample
+        # Of one sample.
+        self.size = sum(len(spans) * self.lengths[name] for name, spans in self.spans.items())
 
     def _opened(self, op: ops.Operation) -> ops.Operation:
         """A recurrence that returns all its inner values, end to end."""

@@ -51,9 +51,8 @@ class Pieces(NamedTuple):
     areas: Sequence[Function]  # of each piece, by its level
     moments: Sequence[Function]  # likewise, about its centre; none where centres cannot move
     strips: Sequence[Sequence[int]]
-    strip_areas: Sequence[
-        Function
-    ]  # if there are any, `areas` are summed in each strip and passed through these
+    # If there are any, `areas` are summed in each strip and passed through these.
+    strip_areas: Sequence[Function]
     signs: Floats  # of each mass
     centres: Floats
     scaled: bool  # whether areas are proportional to levels

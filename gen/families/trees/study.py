@@ -56,9 +56,8 @@ class Study:
             jumps = ((means[tree.first[splits]] - means[tree.first[splits] + 1]) ** 2).sum(axis=1)
             errors = np.minimum(np.sqrt(jumps), 1) if self.ranges is None else jumps
             np.add.at(slopes, model.split_features[tree.nodes[splits]], tree.mass[splits] * errors)
-        return np.asarray(
-            slopes / np.maximum(np.sqrt(2 * np.pi) * fit.std(axis=0), 1e-300)
-        )  # a normal density
+        # The divisor is that of a normal density.
+        return np.asarray(slopes / np.maximum(np.sqrt(2 * np.pi) * fit.std(axis=0), 1e-300))
 
     def input_steps(self, noise: float) -> Floats:
         """Rounding moves a threshold by a quarter of a step on average. A feature with more splits may err more."""

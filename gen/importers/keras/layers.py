@@ -194,9 +194,8 @@ LAYERS: dict[str, Rule] = {
 
 def _pairwise(function: Callable[[Forms, Forms], Forms]) -> Callable[[KerasLayer, list[Forms]], Forms]:
     def merge(_: KerasLayer, parts: list[Forms]) -> Forms:
-        rank = max(
-            len(part.shape) for part in parts
-        )  # Keras adds the axes that a part lacks after the batch's
+        # Keras adds the axes that a part lacks after the batch's.
+        rank = max(len(part.shape) for part in parts)
         return reduce(
             function, [part.reshaped((1,) * (rank - len(part.shape)) + part.shape) for part in parts]
         )

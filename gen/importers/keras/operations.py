@@ -117,9 +117,8 @@ def _moving(move: Callable[[Arguments, Constant], Constant]) -> Operation:
 def _item(call: Arguments, places: Constant) -> Constant:
     key = call.positional[1] if len(call.positional) > 1 else call.named["slice_spec"]
     key = tuple(key) if isinstance(key, list) else (key,)
-    picked = np.stack([places[0], places[0] + places.size])[
-        key
-    ]  # a batch of two shows what becomes of that axis
+    # A batch of two shows what becomes of that axis.
+    picked = np.stack([places[0], places[0] + places.size])[key]
     if picked.shape[:1] != (2,) or (picked[1] != picked[0] + places.size).any():
         raise mixes_the_batch()
     return np.asarray(picked[:1])

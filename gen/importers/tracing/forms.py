@@ -19,9 +19,8 @@ from netlathe.reference.models.base import Model
 from netlathe.reference.models.graph import Tail
 
 Constant = NDArray[Any]
-AddNode = Callable[
-    ..., str
-]  # takes a Builder and the names of the operands, and gives the name of its result
+# Takes a Builder and the names of the operands, and gives the name of its result.
+AddNode = Callable[..., str]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
@@ -49,9 +48,8 @@ class Stage:
     activation: Activation | None = None  # these two tell later steps what `add` does
     tail: Tail = "none"
     is_flag: bool = False  # whether it is a comparison's 0 or 1
-    settles_layout: bool = (
-        False  # whether a window after it can no longer ask for another layout of the input
-    )
+    # Whether a window after it can no longer ask for another layout of the input.
+    settles_layout: bool = False
     # For a stage that is no node but a model of another family: makes that model from its scores and labels.
     family: "Callable[[Model, Forms], Model] | None" = None
     serial: int = field(default_factory=count().__next__)  # later than those of its operands
@@ -284,9 +282,8 @@ def joined(parts: Sequence[Forms | Constant]) -> Forms:
     if streamed := isinstance(parts[0], Forms) and parts[0].joining(parts):
         return streamed
     parts = [part.flat() if isinstance(part, Forms) else part for part in parts]
-    if (
-        len({part.stages for part in parts if isinstance(part, Forms)}) > 1
-    ):  # each branch keeps its own matrix
+    # Each branch keeps its own matrix.
+    if len({part.stages for part in parts if isinstance(part, Forms)}) > 1:
         parts = [
             part.activated(Activation()) if isinstance(part, Forms) and part.mixed else part for part in parts
         ]

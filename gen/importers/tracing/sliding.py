@@ -14,9 +14,8 @@ from netlathe.gen.importers.tracing.forms import AddNode, Constant, Forms, Stage
 from netlathe.gen.importers.tracing.streamed import NeedsStream, Streamed, picked, stage_of, streamed
 from netlathe.reference.models.nodes import Shape
 
-_MOST_REORDERED = (
-    1 << 14
-)  # values that may be gathered into one vector, to be streamed again in another order
+# Values that may be gathered into one vector, to be streamed again in another order.
+_MOST_REORDERED = 1 << 14
 
 
 @dataclass(frozen=True)

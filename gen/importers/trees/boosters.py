@@ -115,9 +115,8 @@ def _lightgbm_tree(fields: dict[str, str], output: int, outputs: int, gain: floa
         raise Refusal("its leaves are linear models", "Train it without linear_tree.")
 
     def branches(key: str) -> np.ndarray:
-        given = numbers(
-            key
-        )  # a leaf is given as the complement of its number, and goes after the splits here
+        # A leaf is given as the complement of its number, and goes after the splits here.
+        given = numbers(key)
         return np.append(np.where(given < 0, len(kinds) + ~given, given), [0] * len(leaves))
 
     return ensemble.one_tree(

@@ -123,9 +123,8 @@ def _model(nodes: Nodes, frame: Model, scores: Forms) -> Trees:
     )
     if link == "none" and len(frame.labels) == len(bias) and adds_up_to_one:
         link, kept = "shares", slice(len(bias) == 2, None)  # of two, the second is enough
-        votes = nodes.values[:, kept] * len(
-            nodes.roots
-        )  # made whole again, so that single precision breaks no tie
+        # Made whole again, so that single precision breaks no tie.
+        votes = nodes.values[:, kept] * len(nodes.roots)
         votes = np.where(np.isclose(votes, np.rint(votes), rtol=0, atol=1e-6), np.rint(votes), votes)
         nodes, bias = replace(nodes, values=votes / len(nodes.roots)), bias[kept]
         outputs = tuple(f"p_{label}" for label in frame.labels[kept])

@@ -13,9 +13,8 @@ from netlathe.learn.shrink.convolutional.network import Layer, Network
 from netlathe.reference.arrays import Codes, Floats
 
 # Tuned on the streamed benchmarks.
-_NARROWING_KEPT = (
-    0.3  # the share of a dropped bit's harm that is left once training has fitted the range to it
-)
+# The share of a dropped bit's harm that is left once training has fitted the range to it.
+_NARROWING_KEPT = 0.3
 _CHANNELS_A_ROUND = 0.15  # of a layer at most, since each may seem cheap only while another stands in for it
 
 

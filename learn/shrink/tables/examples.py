@@ -30,9 +30,8 @@ class Recipe:
     warp: float = 0.0
     sharpness: float = 1.0
     label_share: float = 0.4
-    softening: float = (
-        0.3  # below 1 it sharpens, so that a small network spends nothing on the teacher's doubts
-    )
+    # Below 1 it sharpens, so that a small network spends nothing on the teacher's doubts.
+    softening: float = 0.3
 
 
 class Examples:

@@ -52,9 +52,8 @@ def _inputs(network: Network) -> tuple[Draft, dict[int, Place]]:
     starts = np.rint((low - zero) / width * np.exp2(bits)).astype(int)
     draft, codes = ports.open(Windows(feature, zero, width, bits - dropped), saturate=False)
 
-    tests: dict[
-        int, list[tuple[int, int]]
-    ] = {}  # for each signal, the lanes and least codes of its comparisons
+    # For each signal, the lanes and least codes of its comparisons.
+    tests: dict[int, list[tuple[int, int]]] = {}
     for signal, n, b, least in zip(read, lane_of.tolist(), bit.tolist(), threshold.tolist(), strict=True):
         quarter = (1 << bits[n]) / 4
         quarters = () if free[n] else _QUARTERS[min(bits[n] - 1 - b, 2)]

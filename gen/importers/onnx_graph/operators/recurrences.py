@@ -22,9 +22,8 @@ _CELLS = {
 }
 ELMAN = "netlathe.Elman"  # an operator of our own, for a simple RNN that was exported step by step
 OPERATORS = (*_CELLS, ELMAN)
-KEEPS_STATE = (
-    "netlathe.keeps_state"  # an attribute of our own, for a state that lasts from one row to the next
-)
+# An attribute of our own, for a state that lasts from one row to the next.
+KEEPS_STATE = "netlathe.keeps_state"
 INITIAL_STATES = (5, 6)  # their places among the inputs
 _PLAIN: dict[str, ActivationKind] = {
     kind: kind for kind in ("sigmoid", "tanh", "relu", "softsign", "softplus")
