@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from programs import build, draft_of, finish
 from test_choosing import FIXED, SMALL, dense
@@ -44,6 +44,7 @@ def test_the_example_of_ug906():
 
 
 @given(st.integers(2, 200_000), st.integers(1, 36), st.booleans())
+@example(81_921, 1, True)
 def test_parts_cover_the_memory_and_save_blocks(depth, bits, writable):
     depths, cost = part_depths(depth, bits, writable, XC7), memory_cost(depth, bits, writable, XC7)
     assert depth <= sum(depths) <= depth + 1

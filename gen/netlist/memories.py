@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from math import ceil
+from math import ceil, inf
 from operator import and_, or_
 
 from msgspec.structs import replace
@@ -93,18 +93,21 @@ def _price(cost: Resources) -> int:
     return cost.lut + prices.BLOCK_RAM_FOR_A_TABLE * cost.bram
 
 
-def _split(depth: int, bits: int, writable: bool, device: Device) -> tuple[list[int], Resources]:
-    whole = array_cost(depth, bits, writable, device)
-    if device.family != "xc7" or whole.bram <= _under_yosys(depth, bits, writable, device).bram:
+def _split(
+    depth: int, bits: int, writable: bool, device: Device, most: float = inf
+) -> tuple[list[int], Resources]:
+    """No part is deeper than `most` or than the one before, so an address's top bits alone choose among them."""
+    whole, allowed = array_cost(depth, bits, writable, device), depth <= most
+    if device.family != "xc7" or (allowed and whole.bram <= _under_yosys(depth, bits, writable, device).bram):
         return [depth], whole
     first = min(1 << (depth - 1).bit_length() - 1, _DEEPEST_BLOCK)
     head = array_cost(first, bits, writable, device)
-    depths, rest = _split(max(depth - first, 2), bits, writable, device)
+    depths, rest = _split(max(depth - first, 2), bits, writable, device, first)
     # A multiplexer joins the parts' words, under a flag that says which was read.
     joined = Resources(
         lut=head.lut + rest.lut + bits + 2, ff=head.ff + rest.ff + 1, bram=head.bram + rest.bram
     )
-    return ([first, *depths], joined) if _price(joined) < _price(whole) else ([depth], whole)
+    return ([depth], whole) if allowed and _price(whole) <= _price(joined) else ([first, *depths], joined)
 
 
 def part_depths(depth: int, bits: int, writable: bool, device: Device) -> list[int]:
