@@ -76,6 +76,16 @@ def test_a_rare_class_keeps_its_decisions(share, count, law):
     assert worst_class(model, program, random((600_000, 4))) <= 5
 
 
+def test_the_copies_keep_a_rare_class_that_lies_in_a_corner():
+    shares = []
+    for seed in range(8):
+        random = np.random.default_rng(seed).random
+        model = detector(0.003, lambda rows, random=random: random((rows, 4)))
+        judge = Judge(model, calibration(random((8000, 4)), Options(), model), Options())
+        shares.append(judge.like.weights @ judge.classes[judge.like.rows])
+    assert np.mean(shares) > 0.8 * 0.003
+
+
 def test_the_judge_sees_a_class_vanish_though_few_decisions_differ():
     rows = normal_rows(8000, 4)
     model, options = detector(0.003, lambda count: normal_rows(count, 4, 2)), Options()

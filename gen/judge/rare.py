@@ -8,8 +8,9 @@ from netlathe.reference.models.base import Model
 
 COMMON = -1
 RARE_SHARE = 0.06  # from about here down, a class's own budget is tighter than that of all the decisions
-# A row is next to a class if this much of the way to one of the class's rows takes it there.
-_TOWARDS = 1 / 3
+# A row is next to a class if this much of the way to one of the class's rows takes it there. Few rows get much
+# noise, which would drain a neighbourhood that is narrower than it, so the later shares serve until there are enough.
+_TOWARDS, _ENOUGH_ROWS = (1 / 3, 1 / 2, 2 / 3), 150
 _MOST_ROUNDS, _ROWS_TRIED = 3, 60_000
 
 
@@ -31,10 +32,12 @@ def rare_neighbourhoods(model: Model, bases: Floats, classes: Codes, shares: Flo
     near = _rarest(classes, shares)
     members = np.flatnonzero(near != COMMON)
     rounds = int(np.clip(_ROWS_TRIED // classes.size, 1, _MOST_ROUNDS)) * bool(len(members))
-    for _ in range(rounds):
-        if not len(others := np.flatnonzero(near == COMMON)):
+    for towards in _TOWARDS:
+        for _ in range(rounds):
+            if len(others := np.flatnonzero(near == COMMON)):
+                moves = towards * (bases[maker.generator.choice(members, len(others))] - bases[others])
+                moved = bases[others] + moves * ~maker.domain.categorical
+                near[others] = _rarest(stretch_classes(model, moved), shares)
+        if np.count_nonzero(near != COMMON) >= _ENOUGH_ROWS:
             break
-        moves = _TOWARDS * (bases[maker.generator.choice(members, len(others))] - bases[others])
-        moved = bases[others] + moves * ~maker.domain.categorical
-        near[others] = _rarest(stretch_classes(model, moved), shares)
     return near

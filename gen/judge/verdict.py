@@ -22,7 +22,8 @@ from netlathe.reference.program import Program
 # What is allowed, in tolerances: of a class's decisions, as the mean error, and with an input at an end of its range.
 CLASS_TOLERANCES, MEAN_TOLERANCES, _END_TOLERANCES = 10, 0.2, 1.5
 _ONE_SIDED_95 = 1.645
-_ROWS_FOR_ONE_ERROR, _MOST_ERRORS = 80, 2.5  # set with `bench promises`
+# With so many rows in all, or of a class, the margin has one standard error more. Set with `bench promises`.
+_ROWS_FOR_ONE_ERROR, _CLASS_ROWS_FOR_ONE_ERROR, _MOST_ERRORS = 250, 80, 2.5
 _FEWEST_ROWS = 10  # of a class; with fewer, its figures are uncertain by a third or more
 _USUAL_SWELLING = 2
 # Times the error; copies of a few rows miss regions, which their scatter does not show.
@@ -95,7 +96,7 @@ class Judge:
         shares = self.rows.class_shares
         rows = shares * self.rows.domain.rows
         scarce = rows < _FEWEST_ROWS
-        margins = np.clip(_ROWS_FOR_ONE_ERROR / np.maximum(rows, 1), 1, _MOST_ERRORS)
+        margins = np.clip(_CLASS_ROWS_FOR_ONE_ERROR / np.maximum(rows, 1), 1, _MOST_ERRORS)
         return np.where(scarce & (~scarce & (shares < RARE_SHARE)).any(), -1.0, margins)
 
     def _by_run(self, values: Floats) -> Floats:
