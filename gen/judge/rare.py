@@ -10,7 +10,7 @@ COMMON = -1
 RARE_SHARE = 0.06  # from about here down, a class's own budget is tighter than that of all the decisions
 # A row is next to a class if this much of the way to one of the class's rows takes it there. Few rows get much
 # noise, which would drain a neighbourhood that is narrower than it, so the later shares serve until there are enough.
-_TOWARDS, _ENOUGH_ROWS = (1 / 3, 1 / 2, 2 / 3), 150
+_TOWARDS, _ENOUGH_ROWS = (1 / 3, 1 / 2, 2 / 3), 100
 _MOST_ROUNDS, _ROWS_TRIED = 3, 60_000
 
 
