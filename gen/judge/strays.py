@@ -35,11 +35,11 @@ def _last_ordinary(values: Floats, levels: Floats, counts: Codes, sign: int) -> 
     """The greatest of `sign * values` that is no stray. `levels` are the distinct ones of those, in order."""
     rows = len(values)
     most = int(np.clip(rows // 100, 2, max(5, rows // 1000)))  # distinct strays at one end
-    beyond = rows - counts.cumsum()
+    beyond, commonest = rows - counts.cumsum(), np.maximum.accumulate(counts)
     floor = levels[min(most, int(np.searchsorted(counts.cumsum(), _MOST_MARKS * rows, "right")))]
     for last in range(max(len(levels) - 1 - most, 0), len(levels) - 1):
         edge, far = levels[last], sign * levels[last + 1 :]
-        varying = rows - beyond[last] - counts[: last + 1].max()
+        varying = rows - beyond[last] - commonest[last]
         gap = _GAP if varying >= _FEWEST_ROWS else _GAP_IF_SPARSE
         if edge < floor or not 0 < gap * (edge - floor or abs(edge)) < levels[last + 1] - edge:
             continue
