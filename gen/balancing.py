@@ -55,17 +55,19 @@ def balanced(program: Program, judge: Judge) -> Program | None:
         program.run(codes, op.name, judge.rows.run_length)[judge.counted][like.rows].astype(np.float64),
         list(op.bias),
     )
+    every, best = np.arange(len(sums)), sums.argmax(axis=1)
     for label in rare:
-        rivals = np.where(np.arange(len(bias)) == label, -np.inf, sums)
+        rival, won = best.copy(), best == label
+        rival[won] = np.where(np.arange(len(bias)) == label, -np.inf, sums[won]).argmax(axis=1)
         # Dropping low bits makes ties, which go to the earlier class.
-        ties = np.sign(rivals.argmax(axis=1) - label) * (2**shift - 1) / 2
-        nudge = _nudge(
-            sums[:, label] - rivals.max(axis=1) + ties, like.weights, like.weights @ (wanted == label)
-        )
+        leads = sums[:, label] - sums[every, rival] + np.sign(rival - label) * (2**shift - 1) / 2
+        nudge = _nudge(leads, like.weights, like.weights @ (wanted == label))
         rows = shares[label] * judge.rows.domain.rows
         nudge = round(nudge * rows / (rows + _ROWS_FOR_HALF))
         sums[:, label] += nudge
         bias[label] += nudge
+        contested = won | (sums[:, label] >= sums[every, rival])
+        best[contested] = sums[contested].argmax(axis=1)
     moved = replace(op, bias=tuple(bias))
     operations = tuple(moved if each is op else each for each in program.operations)
     return Program(program.input, operations, program.result, program.output)
