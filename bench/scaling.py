@@ -24,7 +24,7 @@ NETWORKS = (
     ("ten times the weights", (50, 128, 10), 5000, "folded"),
     ("wide", (2048, 8, 4), 2000, "folded"),
     ("1,000 classes", (32, 32, 1000), 5000, "folded"),
-    ("50 layers", (16,) * 51, 5000, "folded"),
+    ("20 layers", (16,) * 21, 5000, "folded"),
 )
 
 
