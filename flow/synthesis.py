@@ -43,7 +43,7 @@ _FAMILIES = {
     # A carry cell fills both LUTs of its slice, and a distributed RAM three slices.
     "ecp5": _Family(
         "synth_ecp5",
-        # Otherwise ABC rebuilds such tables from wider LUTs, for speed that they do not need, in up to 40% more.
+        # Otherwise ABC rebuilds such tables from wider LUTs, for speed that they do not need, and they grow.
         table_option="-nowidelut",
         lut={"LUT4": 1, "CCU2C": 2, "TRELLIS_DPR16X4": 6},
         ff={"TRELLIS_FF": 1},
