@@ -84,7 +84,7 @@ def _with_uniform_widths(
     @cache
     def at(weight_bits: int, activation_bits: int) -> _Trial:
         fixed = replace(options, weight_bits=weight_bits, activation_bits=activation_bits)
-        return trials(fixed)(options.tolerance / 100 / 64)
+        return trials(fixed)(_slight_noise(options))
 
     if not (found := narrowest(lambda *widths: at(*widths).verdict.bound, options, _WITH_FIXED_WIDTH)):
         return None
@@ -106,9 +106,7 @@ def _unpriced(trials: Callable[[Options], Callable[[float], _Trial]], options: O
     """A last try, with one width for everything. At any price, a value that seems not to matter may be dropped."""
     for bits in _UNPRICED_BITS:
         with suppress(NetlatheError):  # not every model can take fixed widths
-            trial = trials(replace(options, weight_bits=bits, activation_bits=bits))(
-                options.tolerance / 100 / 64
-            )
+            trial = trials(replace(options, weight_bits=bits, activation_bits=bits))(_slight_noise(options))
             if trial.verdict.bound <= options.tolerance:
                 return trial
     return None
@@ -167,7 +165,7 @@ def _quantise(model: Model, rows: Floats, options: Options) -> Quantised:
         if best.verdict.bound > options.tolerance:
             raise _cannot_be_met(best.verdict, options)
     else:
-        best = attempt_at(options.tolerance / 100 / 64)
+        best = attempt_at(_slight_noise(options))
         if options.weight_bits is None or options.activation_bits is None:
             best = _search(attempt_at, max(options.tolerance, best.verdict.bound * _WITH_FIXED_WIDTH))
     return Quantised(best.program, best.verdict.fidelity)
@@ -182,3 +180,8 @@ def quantise(model: Model, rows: Floats, options: Options) -> Quantised:
             raise
     # Every seed ends with the same last try, so a refusal is never just bad luck with one.
     return _quantise(model, rows, replace(options, seed=JUDGING_SEED))
+
+
+def _slight_noise(options: Options) -> float:
+    """Rounding noise far below the tolerance, for the widths that a trial leaves free."""
+    return options.tolerance / 100 / 64

@@ -11,7 +11,6 @@ from netlathe.reference.arrays import Codes, Floats
 from netlathe.reference.dataset import Dataset
 from netlathe.reference.design import Fidelity
 from netlathe.reference.models.base import Model
-from netlathe.reference.models.graph import Graph
 from netlathe.reference.program import Program
 from netlathe.reference.refit import Recall
 from netlathe.reference.splits import row_groups
@@ -42,11 +41,6 @@ def places(data: Dataset) -> Codes:
 def known(data: Dataset) -> Codes:
     """Those answers."""
     return np.asarray(data.targets)[places(data)]
-
-
-def is_stateful(model: Model) -> bool:
-    """Whether an answer may depend on all the rows before it."""
-    return isinstance(model, Graph) and model.is_stateful
 
 
 def evidence_groups(model: Model, data: Dataset) -> Codes:

@@ -18,7 +18,7 @@ from netlathe.gen.options import Options
 from netlathe.reference.arrays import Codes, Floats
 from netlathe.reference.errors import InputError
 from netlathe.reference.models.base import Model
-from netlathe.reference.models.graph import Graph, streams_of
+from netlathe.reference.models.graph import Graph, is_stateful, streams_of
 
 _log = logging.getLogger(__name__)
 Kind = Literal["real", "copies", "tails", "repeats", "ends", "across", "zero"]
@@ -107,7 +107,7 @@ def _repeats(model: Model, given: Floats) -> Repeats:
 
 
 def domain_of(model: Model, given: Floats, options: Options) -> Domain:
-    if isinstance(model, Graph) and model.is_stateful:
+    if is_stateful(model):
         return independent_domain(model, given, options)
     return Domain(model, given, _repeats(model, given).distinct, options)
 
@@ -330,7 +330,7 @@ def _over_runs(given: Floats, options: Options, model: Graph) -> Calibration:
 
 def calibration(given: Floats, options: Options, model: Model) -> Calibration:
     """`given` is [row, column], and has no strays."""
-    if isinstance(model, Graph) and model.is_stateful:
+    if is_stateful(model):
         return _over_runs(given, options, model)
     population = _Population(model, given, options)
     fitted, held = population.halves()

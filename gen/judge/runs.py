@@ -22,10 +22,8 @@ _SHORTEST_RUN, _FEWEST_RUNS = 512, 4
 _FORGOTTEN, _HARDLY_ANY = 0.02, 0.01
 _TAIL_LEVELS, _TAIL_RATIO = 5, 3.0
 _TIPPING_NOISE = (1 / 4, 1 / 32)  # in standard deviations of the inputs
-_BURST, _LEAST_BURST = (
-    8,
-    5.0,
-)  # a burst has this many times a usual run's error, and at least this many percent
+_BURST = 8  # a burst has this many times a usual run's error,
+_LEAST_BURST = 5.0  # and at least this many percent
 
 
 class InRuns(Graph, frozen=True, kw_only=True, eq=False):

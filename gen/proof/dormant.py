@@ -20,10 +20,8 @@ from netlathe.reference.program import Program
 
 _FIRING = 0.02  # of the rows, which is some hundred to fit on
 _NEAR = 2.0  # deviations below zero; a sum that stays further down is easily proven to
-_ROWS, _ALIKE = (
-    1000,
-    0.999,
-)  # on which a float sum is looked for in the program, and the correlation that finds it
+_ROWS = 1000  # on which a float sum is looked for in the program
+_ALIKE = 0.999  # the correlation that finds it
 
 
 class Awakened(NamedTuple):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from netlathe.gen.budget import Budget
-from netlathe.gen.judge.accuracy import Evaluator, MinAccuracy, ValueDrop, compare, is_stateful, target_ranges
+from netlathe.gen.judge.accuracy import Evaluator, MinAccuracy, ValueDrop, compare, target_ranges
 from netlathe.gen.judge.class_drop import ClassDrop
 from netlathe.gen.judge.score import score
 from netlathe.gen.judge.strays import without_strays
@@ -30,7 +30,7 @@ from netlathe.reference.dataset import Dataset
 from netlathe.reference.design import Score
 from netlathe.reference.errors import CheckError, InputError
 from netlathe.reference.models.base import Model
-from netlathe.reference.models.graph import is_streamed
+from netlathe.reference.models.graph import is_stateful, is_streamed
 from netlathe.reference.program import Program
 from netlathe.reference.refit import Refit
 

@@ -5,12 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from netlathe.gen.judge.accuracy import is_stateful
 from netlathe.gen.options import Options
 from netlathe.reference.arrays import Codes, Floats
 from netlathe.reference.dataset import Dataset
 from netlathe.reference.models.base import Model
-from netlathe.reference.models.graph import streams_of
+from netlathe.reference.models.graph import is_stateful, streams_of
 
 
 @dataclass(frozen=True, eq=False)

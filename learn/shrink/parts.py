@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from netlathe.gen.judge.accuracy import is_stateful, places
+from netlathe.gen.judge.accuracy import places
 from netlathe.reference.arrays import Codes
 from netlathe.reference.dataset import Dataset
 from netlathe.reference.errors import InputError
 from netlathe.reference.models.base import Model
+from netlathe.reference.models.graph import is_stateful
 from netlathe.reference.splits import row_groups, split_indices
 
 _SELECTION_SHARE, _UNTOUCHED_SHARE = 0.25, 0.15

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from netlathe.gen.judge.accuracy import is_stateful
 from netlathe.gen.judge.tensors import thinned
 from netlathe.gen.search import quantise
 from netlathe.learn.shrink.front import Front
@@ -14,7 +13,7 @@ from netlathe.learn.shrink.streaming import Streaming
 from netlathe.learn.shrink.student import Student
 from netlathe.reference.errors import CheckError
 from netlathe.reference.models.base import Model
-from netlathe.reference.models.graph import Graph
+from netlathe.reference.models.graph import Graph, is_stateful
 from netlathe.reference.models.nodes import Linear
 from netlathe.reference.refit import PLAIN_KIND
 

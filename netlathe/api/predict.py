@@ -13,7 +13,7 @@ from netlathe.reference.arrays import Codes, Floats
 from netlathe.reference.errors import InputError
 from netlathe.reference.folder import DESIGN, DesignFolder
 from netlathe.reference.models.base import Model
-from netlathe.reference.models.graph import Graph, streams_of
+from netlathe.reference.models.graph import is_stateful, streams_of
 from netlathe.reference.names import Names
 from netlathe.reference.ports import Field
 from netlathe.reference.saved import AnyPath
@@ -95,7 +95,7 @@ def _with_history(model: Model, table: Table, columns: Names) -> Iterator[tuple[
     """Blocks of rows, each led by as many earlier ones as its first window reads, and that number."""
     history = np.empty((0, len(model.columns)))
     blocks = value_blocks(table, model_columns(model, table, columns), model.columns, model.is_series)
-    if isinstance(model, Graph) and model.is_stateful:  # each row depends on all before it
+    if is_stateful(model):  # each row depends on all before it
         yield slice(0, len(table)), np.concatenate([history, *(block for _, block in blocks)]), 0
         return
     for rows, block in blocks:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeGuard
 
 import numpy as np
 from msgspec import Struct, structs
@@ -257,6 +257,11 @@ class Graph(Model, frozen=True, kw_only=True, eq=False):
 def streams_of(model: Model) -> tuple[Stream | None, Stream | None]:
     """Of a model of any family: its input's and its output's."""
     return (model.input_stream, model.output_stream) if isinstance(model, Graph) else (None, None)
+
+
+def is_stateful(model: Model) -> TypeGuard[Graph]:
+    """Whether an answer may depend on all the rows before it."""
+    return isinstance(model, Graph) and model.is_stateful
 
 
 def is_streamed(model: Model) -> bool:

@@ -23,7 +23,7 @@ from netlathe.gen.importers.tracing.outputs import Heads, model_of
 from netlathe.gen.importers.tracing.probabilities import is_sigmoid
 from netlathe.gen.importers.tracing.sample import Sample, on_a_sample
 from netlathe.reference.models.base import Model
-from netlathe.reference.models.graph import Graph
+from netlathe.reference.models.graph import is_stateful
 
 
 def _has_binary_loss(config: Json) -> bool:
@@ -76,6 +76,6 @@ def convert(live: Any, wanted: Wanted = None) -> Imported:
             imported, saved, heads = _traced(save(live, Path(folder)), wanted)
     except Refusal as refusal:
         raise refusal.in_file(source) from None
-    if isinstance(imported.model, Graph) and imported.model.is_stateful:
+    if is_stateful(imported.model):
         return imported  # running it would change the state of the user's model
     return replace(imported, original=original(live, source, saved, heads))
