@@ -108,6 +108,7 @@ $(LINKS):
 
 $(VENV)/.ready: pyproject.toml setup.py requirements.lock | $(BIN)/pip $(LINKS)
 	$(INSTALL) '.[synth,serial]'
+	$(BIN)/python -m compileall -q netlathe $(addsuffix /,$(LINKS))
 	@touch $@
 
 $(VENV)/.ready-dev: $(VENV)/.ready

@@ -14,8 +14,6 @@ from netlathe.reference import operations as ops
 from netlathe.reference.arrays import Floats
 from netlathe.reference.program import Program
 
-_ROWS_FOR_HALF = 6  # with so few rows of a class, about half of the imbalance that is seen is chance
-
 
 def _logits(program: Program) -> tuple[ops.Affine, int] | None:
     """The sums of which the program's only result is the greatest, and the low bits that it drops from them."""
@@ -62,8 +60,6 @@ def balanced(program: Program, judge: Judge) -> Program | None:
         # Dropping low bits makes ties, which go to the earlier class.
         leads = sums[:, label] - sums[every, rival] + np.sign(rival - label) * (2**shift - 1) / 2
         nudge = _nudge(leads, like.weights, like.weights @ (wanted == label))
-        rows = shares[label] * judge.rows.domain.rows
-        nudge = round(nudge * rows / (rows + _ROWS_FOR_HALF))
         sums[:, label] += nudge
         bias[label] += nudge
         contested = won | (sums[:, label] >= sums[every, rival])

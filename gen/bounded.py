@@ -12,7 +12,8 @@ from msgspec.structs import replace
 
 from netlathe.gen.families import lowering_for
 from netlathe.gen.judge.fidelity import output_ranges
-from netlathe.gen.judge.rows import FIT_ROWS, calibration
+from netlathe.gen.judge.population import FIT_ROWS
+from netlathe.gen.judge.rows import calibration
 from netlathe.gen.judge.verdict import Judge
 from netlathe.gen.options import Options
 from netlathe.gen.proof.branching import Branching, search_worst

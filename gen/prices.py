@@ -16,6 +16,7 @@ CLAMP_TEST = 2.0  # counted; the tests at both ends of a range, beyond one LUT f
 SQUARED_BIT = 8.0  # rough; one more bit of a value that is squared
 MULTIPLIED_BIT = 12.0  # counted; a row of partial products with a factor of seven or eight bits
 STORED_BIT = 0.25  # rough; a bit of a weight in a folded core, for its memory and its multiplier
+READ_BIT = 0.4  # rough; one more bit of an input, for each digit that reads it, since many share their adders
 USUAL_WEIGHT = 5.0  # counted; one signed digit on an input of four or five bits
 
 # Outputs.

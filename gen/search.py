@@ -13,7 +13,8 @@ from netlathe.gen.balancing import balanced
 from netlathe.gen.families import exact_program, has_uniform_widths, lowering_for
 from netlathe.gen.folded.schedule import schedule_folded
 from netlathe.gen.graph.int8_ports import needs_no_rounding
-from netlathe.gen.judge.rows import JUDGING_SEED, calibration
+from netlathe.gen.judge.population import JUDGING_SEED
+from netlathe.gen.judge.rows import calibration
 from netlathe.gen.judge.verdict import Judge, Verdict
 from netlathe.gen.options import MAX_TOLERANCE, Options
 from netlathe.gen.quantise.uniform import narrowest
@@ -29,6 +30,8 @@ _TRIALS = 12
 _UNPRICED_BITS = (10, 14)
 _CLOSE_ENOUGH = 1.06  # between a passing noise and a failing one
 _NEARLY_SPENT = 0.975  # of the limit; what is left is within the scatter from one trial to the next
+# The bound scatters by this factor, so a miss by less does not rule out a coarser trial.
+_SCATTER, _SECOND_CHANCES = 1.05, 2
 _FINEST, _COARSEST = 1e-9, 1.0
 _WITH_FIXED_WIDTH = 1.15  # the free widths may add this much to the error that the fixed one causes
 
@@ -68,9 +71,12 @@ def _next_noise(passed: _Trial | None, failed: _Trial | None, limit: float, atte
 def _search(attempt_at: Callable[[float], _Trial], limit: float) -> _Trial:
     """The noisiest trial within the limit, else the last and finest."""
     passed = failed = None
-    noise = max(limit / 100, _FINEST)
+    noise, second_chances = max(limit / 100, _FINEST), _SECOND_CHANCES
     for attempt in progress(range(_TRIALS), "choosing widths"):
         trial = attempt_at(noise)
+        if passed and second_chances and limit < trial.verdict.bound <= _SCATTER * limit:
+            noise, second_chances = noise * _SCATTER, second_chances - 1
+            continue
         passed, failed = (trial, failed) if trial.verdict.bound <= limit else (passed, trial)
         if (following := _next_noise(passed, failed, limit, attempt)) is None:
             break

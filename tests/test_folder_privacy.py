@@ -67,5 +67,5 @@ def test_results_replace_no_file_of_any_design(core):
 def test_results_replace_earlier_results(core):
     output = core.path / "answers.csv"
     netlathe.predict(MODEL, ROWS, scores=True, output=output)
-    netlathe.predict(core, ROWS[:2], output=output)
-    assert output.read_text().split() == ["class", *map(str, MODEL.classes(ROWS[:2]))]
+    latest = netlathe.predict(core, ROWS[:2], output=output)
+    assert output.read_text().split() == ["class", *map(str, latest["class"])]

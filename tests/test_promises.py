@@ -17,6 +17,7 @@ from netlathe.gen.judge.fidelity import answers
 from netlathe.gen.judge.rows import calibration
 from netlathe.gen.judge.strays import ordinary_ends
 from netlathe.gen.judge.tails import Tails
+from netlathe.gen.judge.tensors import systematic_sample
 from netlathe.gen.judge.verdict import Judge
 from netlathe.gen.options import Options
 from netlathe.gen.search import quantise
@@ -76,14 +77,12 @@ def test_a_rare_class_keeps_its_decisions(share, count, law):
     assert worst_class(model, program, random((600_000, 4))) <= 5
 
 
-def test_the_copies_keep_a_rare_class_that_lies_in_a_corner():
-    shares = []
-    for seed in range(8):
-        random = np.random.default_rng(seed).random
-        model = detector(0.003, lambda rows, random=random: random((rows, 4)))
-        judge = Judge(model, calibration(random((8000, 4)), Options(), model), Options())
-        shares.append(judge.like.weights @ judge.classes[judge.like.rows])
-    assert np.mean(shares) > 0.8 * 0.003
+@pytest.mark.parametrize("seed", range(1, 9))
+def test_a_rare_class_in_a_corner_keeps_its_decisions(seed):
+    random = np.random.default_rng(seed).random
+    model = detector(0.003, lambda rows: random((rows, 4)))
+    program = quantise(model, random((8000, 4)), Options()).program
+    assert worst_class(model, program, random((600_000, 4))) <= 5
 
 
 def test_the_judge_sees_a_class_vanish_though_few_decisions_differ():
@@ -95,15 +94,39 @@ def test_the_judge_sees_a_class_vanish_though_few_decisions_differ():
     assert "lose" in verdict.cause and '"fault"' in verdict.cause
 
 
-def test_several_rare_classes_keep_theirs():
+def with_rare_classes(shares, fresh):
     first, (weights, bias, kind) = random_layers([4, 8, 4], seed=1)
-    fresh = normal_rows(400_000, 4, 3)
-    for label in (2, 3):
+    for label, share in zip((2, 3), shares, strict=True):
         logits = mlp([first, (weights, bias, kind)]).scores(fresh)
-        bias[label] += np.quantile(logits[:, :2].max(axis=1) - logits[:, label], 0.015)
-    model = mlp([first, (weights, bias, kind)], 4)
-    program = quantise(model, normal_rows(6000, 4), Options(tolerance=2)).program
-    assert worst_class(model, program, fresh) <= 20 and differing(model, program, fresh) <= 2
+        bias[label] += np.quantile(logits[:, :2].max(axis=1) - logits[:, label], share)
+    return mlp([first, (weights, bias, kind)], 4)
+
+
+@pytest.mark.parametrize(("shares", "tolerance"), [((0.015, 0.015), 2), ((0.015, 0.001), 0.5)])
+def test_several_rare_classes_keep_theirs(shares, tolerance):
+    fresh, rows = normal_rows(1_000_000, 4, 3), normal_rows(6000, 4)
+    model = with_rare_classes(shares, fresh)
+    assert np.bincount(model.classes(rows), minlength=4).min() > 0
+    program = quantise(model, rows, Options(tolerance=tolerance)).program
+    assert worst_class(model, program, fresh) <= 10 * tolerance
+    assert differing(model, program, fresh) <= tolerance
+
+
+def test_a_class_of_a_few_rows_is_judged_on_many_beside_a_commoner_one():
+    rows = normal_rows(6000, 4)
+    model = with_rare_classes((0.03, 0.001), normal_rows(200_000, 4, 3))
+    judge = Judge(model, calibration(rows, Options(), model), Options())
+    own = judge.classes[judge.like.rows] == 3
+    assert np.count_nonzero(model.classes(rows) == 3) < 10
+    assert len(np.unique(judge.like.origins[own])) > 50 and own.sum() > 500
+
+
+@given(st.lists(st.floats(0, 2), min_size=1, max_size=50))
+def test_a_systematic_sample_has_the_expected_size_and_every_certain_place(chances):
+    chances = np.array(chances)
+    kept, used = systematic_sample(chances)
+    assert abs(len(kept) - chances.clip(0, 1).sum()) <= 0.5 + 1e-9 and (used > 0).all()
+    assert set(np.flatnonzero(chances >= 1)) <= set(kept)
 
 
 @pytest.mark.parametrize(("stray", "cells"), [(-9999, 1), (-9999, 60), (3.1e7, 2)])
@@ -116,6 +139,26 @@ def test_stray_cells_are_named_and_change_nothing(model, stray, cells, tmp_path,
     logged = netlathe.generate(model, data=np.vstack([rows[:7], wild, rows[7:]]), output=tmp_path / "logged")
     assert f'{stray:.10g} in row 8 of "x1"' in caplog.text and f"{cells} stray cell" in caplog.text
     assert logged.program == clean.program
+
+
+@pytest.mark.parametrize("bursts", [[], [0.4], [0.4, 1.0], [-0.4, 1.0]])
+@pytest.mark.parametrize("mark", [-9999, 65535])
+def test_a_mark_is_a_stray_in_a_column_that_is_mostly_zero(bursts, mark):
+    ordinary = np.array([*[0.0] * 48, *bursts])
+    assert ordinary_ends(np.append(ordinary, mark)) == (ordinary.min(), ordinary.max())
+
+
+@pytest.mark.parametrize("burst", [-1, 3, 5000])
+def test_a_lone_burst_among_zeros_is_no_stray(burst):
+    assert ordinary_ends(np.array([*[0.0] * 48, burst])) == (min(burst, 0), max(burst, 0))
+
+
+def test_a_column_that_is_zero_in_a_short_table_is_followed_when_it_bursts():
+    rows, fresh = normal_rows(50, 4), normal_rows(50_000, 4, 2)
+    rows[:, 0], fresh[:, 0] = 0, 3 * np.abs(fresh[:, 0]) * (np.arange(len(fresh)) % 25 == 0)
+    program = quantise(REGRESSION, rows, Options()).program
+    errors = answers(REGRESSION, program, fresh)[1] - REGRESSION.scores(fresh)
+    assert rms(100 * errors / np.ptp(REGRESSION.scores(rows), axis=0)) <= 0.5
 
 
 def test_a_stray_in_a_series_is_a_gap(tmp_path):

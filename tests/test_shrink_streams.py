@@ -44,8 +44,13 @@ def little_work(monkeypatch):
     monkeypatch.setattr(search, "_MISSES_TO_STOP", 0)
     monkeypatch.setattr(search, "_HARDENINGS", 3)
     monkeypatch.setattr(search, "_CREEPS", 1)
-    for name, count in {"FIT_ROWS": 500, "CHECK_ROWS": 1000, "_FIT_STEPS": 400, "_CHECK_STEPS": 1000}.items():
-        monkeypatch.setattr(f"netlathe.gen.judge.rows.{name}", count)
+    for name, count in {
+        "population.FIT_ROWS": 500,
+        "population.CHECK_ROWS": 1000,
+        "rows._FIT_STEPS": 400,
+        "rows._CHECK_STEPS": 1000,
+    }.items():
+        monkeypatch.setattr(f"netlathe.gen.judge.{name}", count)
     monkeypatch.setattr("netlathe.sim.check._CLOCKS", 1500)
 
 

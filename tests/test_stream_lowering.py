@@ -25,7 +25,7 @@ from netlathe.reference.streams import Recurrence, Window
 @pytest.fixture(autouse=True)
 def few_rows(monkeypatch):
     for name, count in (("FIT_ROWS", 1000), ("CHECK_ROWS", 3000)):
-        monkeypatch.setattr(f"netlathe.gen.judge.rows.{name}", count)
+        monkeypatch.setattr(f"netlathe.gen.judge.population.{name}", count)
 
 
 def error_percent(model, program, rows):

@@ -28,8 +28,13 @@ from netlathe.uart import Client
 
 @pytest.fixture(autouse=True)
 def little_work(monkeypatch):
-    for name, count in {"FIT_ROWS": 500, "CHECK_ROWS": 1000, "_FIT_STEPS": 400, "_CHECK_STEPS": 1000}.items():
-        monkeypatch.setattr(f"netlathe.gen.judge.rows.{name}", count)
+    for name, count in {
+        "population.FIT_ROWS": 500,
+        "population.CHECK_ROWS": 1000,
+        "rows._FIT_STEPS": 400,
+        "rows._CHECK_STEPS": 1000,
+    }.items():
+        monkeypatch.setattr(f"netlathe.gen.judge.{name}", count)
     monkeypatch.setattr("netlathe.sim.check._CLOCKS", 3000)
 
 

@@ -97,7 +97,8 @@ class PnnLowering:
         one = constants(draft, "one", total, np.array([2.0**bits]))
         raised = draft.add(ops.Elementwise, "raised sums", sums, one, kind="multiply")
         shares = draft.add(ops.Divide, "shares", raised, total, bits=bits + 1)
-        return formats.rescaled(draft, shares.meaning(2.0**-bits), (0.0, 1.0))
+        # The quotient is rounded down, so a code stands for the middle of its step.
+        return formats.rescaled(draft, shares.meaning(2.0**-bits, 0.5 * 2.0**-bits), (0.0, 1.0))
 
 
 lowering = PnnLowering

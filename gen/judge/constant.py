@@ -6,7 +6,7 @@ import numpy as np
 
 from netlathe.gen.judge.fidelity import answers
 from netlathe.gen.judge.made_up import Maker
-from netlathe.gen.judge.rows import CHECK_ROWS, JUDGING_SEED, MAX_CHECK_CELLS, domain_of
+from netlathe.gen.judge.population import CHECK_ROWS, JUDGING_SEED, MAX_CHECK_CELLS, domain_of
 from netlathe.gen.judge.score import CHECK_COLUMNS
 from netlathe.gen.options import Options
 from netlathe.reference.arrays import Codes, Floats

@@ -6,7 +6,7 @@ import numpy as np
 
 from netlathe.gen.judge.among_centres import among_centres
 from netlathe.gen.judge.domain import whole_columns
-from netlathe.gen.judge.rows import CHECK_ROWS, FIT_ROWS, JUDGING_SEED, MAX_CHECK_CELLS
+from netlathe.gen.judge.population import CHECK_ROWS, FIT_ROWS, JUDGING_SEED, MAX_CHECK_CELLS
 from netlathe.gen.judge.strays import without_strays
 from netlathe.gen.judge.tensors import affordable, by_field
 from netlathe.gen.options import Options

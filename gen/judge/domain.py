@@ -4,11 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from netlathe.gen.judge.tails import SIGNS, Tails
+from netlathe.gen.judge.idle import idle_range
+from netlathe.gen.judge.tails import FARTHEST, SIGNS, Tails
 from netlathe.gen.options import Options
 from netlathe.reference.arrays import Codes, Floats
 from netlathe.reference.errors import InputError
-from netlathe.reference.models.base import Column, Model
+from netlathe.reference.models.base import Model
 from netlathe.reference.models.graph import streams_of
 from netlathe.reference.names import quoted
 from netlathe.reference.ports import Format
@@ -18,11 +19,9 @@ Ranges = Mapping[str, tuple[float, float]]
 # The grids that are looked for, in steps a unit. A finer one is as good as none.
 _GRIDS = (1, 2, 4, 8, 10, 16, 32, 64, 100, 128, 255, 256, 1000)
 _ROWS_FOR_GRIDS, _CELLS_FOR_TAILS = 2000, 4_000_000
-_FEWEST_VARYING = 10  # rows, from which a column's tail can be fitted
-# An exponential tail passes this many times the largest of a few bursts once in thousands.
-_BURST_HEADROOM = 4
 # Fewer distinct rows than this miss whole regions and misjudge their own tails, as `bench promises` shows at 50.
 ROWS_THAT_COVER, _MOST_SPARE_RANGES = 120, 2
+_LOG_NORMAL_REACH = 5  # times the 1.28 deviations from the median to the ninth decile
 _ROWS_AT_A_LIMIT = 3  # so many rows with a column's very extreme show that something stops it there
 _ROWS_PAST_AN_END = 3  # noise may pass an end by this many of the mean gaps between rows
 # A core follows an input out to what one table in this many would reach: for a class, and for numbers.
@@ -77,19 +76,6 @@ def _round_outwards(ends: Floats) -> Floats:
     return rounded
 
 
-def _from_training(column: Column, values: Floats) -> tuple[float, float]:
-    """The range of a column that hardly varies in the rows, if the model saw more of it. Otherwise NaN."""
-    if column.typical is None or not column.bounds or column.categories or column.drifts:
-        return np.nan, np.nan
-    ends = min(column.bounds[0], values.min()), max(column.bounds[1], values.max())
-    unseen = np.count_nonzero(values != np.median(values)) < _FEWEST_VARYING and np.ptp(ends) > np.ptp(values)
-    if not unseen:
-        return np.nan, np.nan
-    # The model saw few of its bursts too, unless it is a flag.
-    idle, factor = float(np.median(values)), 1 if column.whole and np.ptp(ends) <= 1 else _BURST_HEADROOM
-    return idle + factor * (ends[0] - idle), idle + factor * (ends[1] - idle)
-
-
 class Domain:
     """Arrays are [column] or [end, column]. The tails of a column that drifts are those of its steps."""
 
@@ -101,8 +87,9 @@ class Domain:
         self.seen = np.stack([distinct.min(axis=0), distinct.max(axis=0)])
         self.declared = np.array(
             [
-                options.input_ranges.get(c.name) or _from_training(c, values)
-                for c, values in zip(columns, distinct.T, strict=True)
+                options.input_ranges.get(column.name)
+                or (idle_range(model, distinct, index) if options.tolerance else (np.nan, np.nan))
+                for index, column in enumerate(columns)
             ]
         ).T
         self.is_declared = ~np.isnan(self.declared[0])
@@ -129,18 +116,22 @@ class Domain:
         margin = _round_outwards(self.passed_with(1 / (_FOLLOWED_RARITY[wary] * self.rows)))
         self.ends = np.where(self.drifting, self.reach, self._covering(margin))  # what a core is to follow
         if wary and options.tolerance and self.rows < ROWS_THAT_COVER:
-            self._widen()
+            self._widen(distinct)
         # The inputs that may not saturate there. Narrow codes for a classifier may clip what sways few decisions.
         held = self.is_declared | ((self.numeric or options.inputs == "raw") and not options.fixes_a_width)
         self.held = held & ~self.drifting & ~self.categorical
 
-    def _widen(self) -> None:
+    def _widen(self, rows: Floats) -> None:
         """Follow further than so few rows suggest, since one clamped value can spend a whole RMS budget."""
         extent = np.ptp(self.seen, axis=0)
         free = ~(self.categorical | self.drifting | self.is_declared | (self.whole & (extent <= 1)))
-        wider = _round_outwards(
-            self.ends + SIGNS * extent * min(ROWS_THAT_COVER / self.rows - 1, _MOST_SPARE_RANGES)
-        )
+        wider = self.ends + SIGNS * extent * min(ROWS_THAT_COVER / self.rows - 1, _MOST_SPARE_RANGES)
+        # A column of positive values may be log-normal, however short its few peaks make its tail look.
+        middle, high = np.quantile(rows, [0.5, 0.9], axis=0)
+        positive = (self.seen[0] >= 0) & (middle > 0)
+        ratio = np.where(positive, high / np.where(positive, middle, 1), 1)
+        far = np.minimum(middle * ratio**_LOG_NORMAL_REACH, self.seen[1] + FARTHEST * extent)
+        wider = _round_outwards(np.stack([wider[0], np.maximum(wider[1], far)]))
         self.ends = np.where(
             free, np.clip(np.where(self.whole, np.rint(wider), wider), *self.limits), self.ends
         )

@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec.structs import replace
 
-from netlathe.gen.judge.rows import field_domain
+from netlathe.gen.judge.population import field_domain
 from netlathe.gen.judge.tensors import by_field, fields_of
 from netlathe.gen.options import Options
 from netlathe.reference import operations as ops

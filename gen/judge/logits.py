@@ -7,6 +7,7 @@ import numpy as np
 from netlathe.reference.arrays import Codes, Floats
 from netlathe.reference.models.base import Model
 from netlathe.reference.models.graph import Graph
+from netlathe.reference.models.nodes import Linear
 
 _LEAST_SHARE = 1e-15  # a share nearer than this to 0 or 1 is lost in rounding
 
@@ -30,14 +31,20 @@ def _link(scores: Floats) -> Callable[[Floats], Floats]:
     return lambda shares: _log(shares) - _log(1 - shares)
 
 
+def _gives_logits(graph: Graph) -> bool:
+    """Whether it has them to hand, which spares running it twice."""
+    return isinstance(graph.node(graph.logits_name), Linear) and not graph.quantised
+
+
 class Logits:
     """Their scale is arbitrary, so whoever wants probabilities must fit a gain."""
 
     def __init__(self, model: Model, features: Floats) -> None:
         """`features` are typical ones, which show what kind of scores the model gives."""
         self.model = model
-        # A stream is dear to answer, and its graph has the logits to hand.
-        self.graph = model if isinstance(model, Graph) and model.input_stream else None
+        self.graph = (
+            model if isinstance(model, Graph) and (model.input_stream or _gives_logits(model)) else None
+        )
         self.link = None if self.graph else _link(model.feature_scores(features))
 
     def _classes_and_logits(self, features: Floats) -> tuple[Codes, Floats]:

@@ -21,7 +21,8 @@ _SHORTEST_RUN, _FEWEST_RUNS = 512, 4
 # A restart is forgotten if, after the first quarter of a run, hardly any state is further off than this much of its range.
 _FORGOTTEN, _HARDLY_ANY = 0.02, 0.01
 _TAIL_LEVELS, _TAIL_RATIO = 5, 3.0
-_TIPPING_NOISE = (1 / 4, 1 / 32)  # in standard deviations of the inputs
+# In standard deviations of the inputs. The most finds an attractor that only one run in hundreds reaches.
+_TIPPING_NOISE = (1, 1 / 4, 1 / 32)
 _BURST = 8  # a burst has this many times a usual run's error,
 _LEAST_BURST = 5.0  # and at least this many percent
 

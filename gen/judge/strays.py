@@ -41,7 +41,10 @@ def _last_ordinary(values: Floats, levels: Floats, counts: Codes, sign: int) -> 
         edge, far = levels[last], sign * levels[last + 1 :]
         varying = rows - beyond[last] - commonest[last]
         gap = _GAP if varying >= _FEWEST_ROWS else _GAP_IF_SPARSE
-        if edge < floor or not 0 < gap * (edge - floor or abs(edge)) < levels[last + 1] - edge:
+        extent = edge - floor or abs(edge) or edge - levels[0]
+        # Among nothing but zeros, only its spelling tells a mark from a burst.
+        extent = extent or float(all(map(_is_mark, far)))
+        if edge < floor or not 0 < gap * extent < levels[last + 1] - edge:
             continue
         unmarked = counts[last + 1 :] @ [not _is_mark(value) for value in far]
         allowed = 2 if 0 in far else max(_MOST_STRAYS * rows, 2)  # a repeated zero is a machine at rest

@@ -17,7 +17,7 @@ _BORROWED_PEAKS = 100
 # Over the root of the peaks: about one and a half standard errors, towards a heavier tail.
 _SHAPE_MARGIN = 1.6
 _HEAVIEST = 0.5  # past this the variance is infinite, and no RMS error can be promised
-_FARTHEST = 64  # times the column's range
+FARTHEST = 64  # times the column's range
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,4 +60,4 @@ class Tails:
         level = self.threshold + self.scale * np.expm1(shape * rarity) / shape
         if chance * self.rows <= 1:
             level = np.maximum(level, self.extreme)
-        return np.asarray(SIGNS * np.minimum(level, self.extreme + _FARTHEST * self.extreme.sum(axis=0)))
+        return np.asarray(SIGNS * np.minimum(level, self.extreme + FARTHEST * self.extreme.sum(axis=0)))

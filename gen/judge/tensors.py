@@ -38,6 +38,13 @@ def some_of(total: int, count: int) -> Codes:
     return np.sort(np.random.default_rng(0).choice(total, min(count, total), replace=False))
 
 
+def systematic_sample(chances: Floats) -> tuple[Codes, Floats]:
+    """Places that are each kept with their chance, or for certain where that is over 1; and their chances."""
+    chances = np.minimum(chances, 1)
+    kept = np.flatnonzero(np.diff(np.floor(chances.cumsum() + 0.5), prepend=0))
+    return kept, chances[kept]
+
+
 def thinned(model: Model, data: Dataset) -> Dataset:
     """No more rows than the float model can answer in a few seconds."""
     most = affordable(model)

@@ -8,8 +8,9 @@ import numpy as np
 
 from netlathe.gen.judge.domain import ROWS_THAT_COVER
 from netlathe.gen.judge.fidelity import answers, output_ranges
+from netlathe.gen.judge.population import Kind
 from netlathe.gen.judge.rare import RARE_SHARE
-from netlathe.gen.judge.rows import Calibration, Group, Kind, Samples
+from netlathe.gen.judge.rows import Calibration, Group, Samples
 from netlathe.gen.judge.runs import in_runs, tipping
 from netlathe.gen.options import Options
 from netlathe.reference.arrays import Codes, Floats
@@ -21,10 +22,11 @@ from netlathe.reference.program import Program
 
 # What is allowed, in tolerances: of a class's decisions, as the mean error, and with an input at an end of its range.
 CLASS_TOLERANCES, MEAN_TOLERANCES, _END_TOLERANCES = 10, 0.2, 1.5
-_ONE_SIDED_95 = 1.645
+_LEAST_ERRORS = 2.0  # 1.645 would do for one trial, but the search keeps the luckiest of several
 # With so many rows in all, or of a class, the margin has one standard error more. Set with `bench promises`.
 _ROWS_FOR_ONE_ERROR, _CLASS_ROWS_FOR_ONE_ERROR, _MOST_ERRORS = 250, 80, 2.5
 _FEWEST_ROWS = 10  # of a class; with fewer, its figures are uncertain by a third or more
+_LOOSE_TOLERANCE = 1.0  # percent
 _USUAL_SWELLING = 2
 # Times the error; copies of a few rows miss regions, which their scatter does not show.
 _MOST_FOR_FEW_ROWS = 2.0
@@ -58,7 +60,7 @@ def _upper(group: Group, values: Floats) -> tuple[Floats, Floats]:
         sums = np.add.reduceat(np.ascontiguousarray(sums.T), firsts, axis=1).T
     # As with Student's t, few real rows understate their own scatter.
     real = np.count_nonzero(group.origins[order[firsts]] >= 0) or len(firsts)
-    errors = min(_ONE_SIDED_95 + _ROWS_FOR_ONE_ERROR / real, _MOST_ERRORS)
+    errors = min(_LEAST_ERRORS + _ROWS_FOR_ONE_ERROR / real, _MOST_ERRORS)
     return sums.sum(axis=0), sums.sum(axis=0) + errors * np.linalg.norm(sums, axis=0)
 
 
@@ -90,14 +92,14 @@ class Judge:
     def _margins(self) -> Floats:
         """For each class, the standard errors to add: more for few rows, which also understate their own scatter.
 
-        A class with very few rows would set every width by chance. Where a better known rare class already keeps
-        the rare boundaries fine, such a class counts only once it is clearly over its budget.
+        The margin of a class with very few rows sets every width. A user who asks for a loose tolerance wants a small
+        core, so where a better known rare class already keeps the rare boundaries fine, it then gets none.
         """
         shares = self.rows.class_shares
         rows = shares * self.rows.domain.rows
         scarce = rows < _FEWEST_ROWS
-        margins = np.clip(_CLASS_ROWS_FOR_ONE_ERROR / np.maximum(rows, 1), 1, _MOST_ERRORS)
-        return np.where(scarce & (~scarce & (shares < RARE_SHARE)).any(), -1.0, margins)
+        spared = self.options.tolerance > _LOOSE_TOLERANCE and (~scarce & (shares < RARE_SHARE)).any()
+        return np.clip(_CLASS_ROWS_FOR_ONE_ERROR / np.maximum(rows, 1), 1, _MOST_ERRORS) * ~(scarce & spared)
 
     def _by_run(self, values: Floats) -> Floats:
         """The ordinary ones of the check rows' `values`, as [run, row, column]."""
@@ -133,10 +135,15 @@ class Judge:
     def _by_class(self, wanted: Codes, given: Codes, labels: Codes) -> tuple[Floats, Floats]:
         """For each class, the changed decisions that have this label, as shares of its own; and their bounds."""
         like, seen, size = self.like, self.rows.class_shares, len(self.rows.class_shares)
-        # Noise can swell a class many times over, as it does an autoencoder's alarms. The rows at the class's edge
-        # then multiply too, though by less, so the share is taken halfway between.
-        swollen = np.sqrt(seen * np.bincount(wanted[like.rows], like.weights, size) / _USUAL_SWELLING)
-        shares = np.where(seen > 0, np.maximum(seen, swollen), _UNSEEN_SHARE)
+        # A few rows tell a class's share only roughly, so the check rows' own is taken, as far as the margin leaves
+        # room. Noise can also swell a class many times over, as it does an autoencoder's alarms. The rows at the
+        # class's edge then multiply too, though by less, so the share is taken halfway between.
+        made = np.bincount(wanted[like.rows], like.weights, size)
+        plausible = seen + (_MOST_ERRORS - self._margins) * np.sqrt(seen / self.rows.domain.rows)
+        swollen = np.sqrt(seen * made / _USUAL_SWELLING)
+        shares = np.where(
+            seen > 0, np.maximum(np.clip(made, seen / _USUAL_SWELLING, plausible), swollen), _UNSEEN_SHARE
+        )
         changed = Group(*(part[(wanted != given)[like.rows]] for part in like))
         totals = np.bincount(labels[changed.rows], changed.weights, size)
         # The error of a ratio: a real row that adds to the changes mostly adds to the class as well.

@@ -70,12 +70,15 @@ def _earliest_stages(group: Group, delays: _Delays, budget: float) -> tuple[dict
     tables: dict[Node, tuple[int, int]] = {}
     for members in group:
         for node in members:
-            stage, time = max(start, *(ready.get(wire.node, start) for wire in node.operands))
+            stage, time = start
+            for wire in node.operands:
+                stage, time = max((stage, time), ready.get(wire.node, start))
             delay = delays.before[node]
             if isinstance(node, nodes.Previous):
                 time = 0.0
-            own = isinstance(node, nodes.Lut)
-            _, row = max((stage, 0), *(tables.get(wire.node, (0, 0)) for wire in node.operands))
+            own, row = isinstance(node, nodes.Lut), 0
+            if tables:
+                _, row = max((stage, 0), *(tables.get(wire.node, (0, 0)) for wire in node.operands))
             late = (time and delay and time + delay > budget) or row + own > delays.tables_in_a_row > 0
             ready[node] = (stage + 1, delay) if late else (stage, time + delay)
             if own or (row and not late):

@@ -30,7 +30,7 @@ def luts_a_bit(
         return np.full(len(weights), 1 + prices.STORED_BIT * weights.shape[1])
     worth = weights**2 * variance[:, None] * sensitivity / (prices.USUAL_WEIGHT * price)
     digits = np.where(worth > 1, 0.6 + np.log(np.maximum(worth, 1)) / np.log(_ERROR_RATIO_A_DIGIT), 0)
-    return np.asarray(1 + digits.sum(axis=1))
+    return np.asarray(1 + prices.READ_BIT * digits.sum(axis=1))
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@ import numpy as np
 
 from netlathe.reference.arrays import Floats
 
-_NEAR_BOUNDARY_SHARE = 0.6  # of the rows; chosen by the sizes of the benchmark classifiers
+_NEAR_BOUNDARY_SHARE = 0.4  # of the rows; chosen by the sizes of the benchmark classifiers
 _WIDEST_RATIO = 4.0  # evenly spread margins have 2.4, and exponential ones 3.2
 _RAREST_CLASS = 0.2  # of the mean importance of a logit
 

@@ -11,17 +11,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from netlathe.gen.digits import nearest_power
+from netlathe.gen.judge.tensors import systematic_sample
 from netlathe.gen.quantise.draft import Value
 from netlathe.gen.quantise.surgeon import Surgeon, covariance, gptq, in_batches, times
 from netlathe.reference.arrays import Codes, Floats
 
 # Pulls the weights towards the model's own in directions that the calibration rows hardly span.
-_DAMPING = 2e-3
+_DAMPING = 1e-3
 # With as few rows as inputs, as behind a large image; it falls as their square.
 _DAMPING_AT_AS_FEW_ROWS = 0.15
 # Past this many cells, the neurons share one covariance.
 _OWN_COVARIANCE_CELLS = 1 << 20
-_POLISHING_SWEEPS = 2
+_POLISHING_SWEEPS = 1
+# A classifier's importance lies in the few rows near its decisions, so the others are thinned.
+_ROWS_AN_EFFECTIVE_ROW, _FEWEST_ROWS = 2, 5000
 # The work grows as the cube of the inputs rounded together, so a wider layer is taken in blocks.
 _MOST_INPUTS_TOGETHER, _BLOCK_INPUTS = 1024, 256
 
@@ -149,6 +152,10 @@ class Rounder:
         shared = outputs * inputs**2 > _OWN_COVARIANCE_CELLS
         shares = self.shares.mean(axis=1, keepdims=True) if shared else self.shares
         count = 1 if inputs <= _MOST_INPUTS_TOGETHER else -(-inputs // _BLOCK_INPUTS)
+        usual = self.shares.mean(axis=1)
+        kept, chances = systematic_sample(usual * max(_ROWS_AN_EFFECTIVE_ROW / (usual @ usual), _FEWEST_ROWS))
+        centred, residual, shares = centred[kept], residual[kept], shares[kept] / chances[:, None]
+        shares /= shares.sum(axis=0)
         self.blocks: list[tuple[slice, _Block]] = []
         for number in range(count):
             lanes = slice(number * inputs // count, (number + 1) * inputs // count)

@@ -105,10 +105,14 @@ def best_window(
     It saturates nothing within `holding`, whatever that costs.
     """
     low, high = spread.ends
-    origin = np.broadcast_to(origins, steps.shape)[:, None, None]
-    step = steps[:, None, None]
-    holding_all = np.ceil(np.log2(np.maximum(high - (origin if from_origin else low), 0) / step + 1))
-    bits = np.clip(holding_all - _BITS_SAVED[:, None], 1, max_bits)
+    origins = np.broadcast_to(origins, steps.shape)
+    holding_all = np.ceil(np.log2(np.maximum(high - (origins if from_origin else low), 0) / steps + 1))
+    widths: Floats = np.clip(holding_all[:, None] - _BITS_SAVED, 1, max_bits)
+    # Most steps would lose even if they saturated for free.
+    unsaturated = costs[:, None] + bit_cost(widths)
+    whole = (holding_all < max_bits) & (holding is None)
+    tried = np.flatnonzero(unsaturated.min(axis=1) <= unsaturated[whole, 0].min(initial=np.inf))
+    origin, step, bits = origins[tried, None, None], steps[tried, None, None], widths[tried, :, None]
     size = np.exp2(bits)
     if from_origin:
         first = np.zeros_like(size)
@@ -117,7 +121,7 @@ def best_window(
         start = low + (high - low - (size - 1) * step) * _POSITIONS
         first = np.rint((start - origin) / step / grain) * grain
     saturation = spread.saturation(origin + first * step, origin + (first + size - 1) * step)
-    total = costs[:, None, None] + saturation + bit_cost(bits)
+    total = unsaturated[tried, :, None] + saturation
     if holding:
         under = origin + (first - 0.5) * step - max(holding[0], low)
         over = min(holding[1], high) - origin - (first + size - 0.5) * step
@@ -125,7 +129,7 @@ def best_window(
         total = total + _FORBIDDEN * ((short > 1e-12) + short)
     at = np.unravel_index(total.argmin(), total.shape)
     code, count = int(first[at]), int(size[at[0], at[1], 0])
-    return Window(float(total[at]), int(at[0]), float(steps[at[0]]), Span(code, code + count - 1))
+    return Window(float(total[at]), int(tried[at[0]]), float(step[at[0], 0, 0]), Span(code, code + count - 1))
 
 
 def rounding_variance(steps: Floats, unit: Floats | float) -> Floats:

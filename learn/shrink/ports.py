@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from netlathe.gen.judge.domain import whole_columns
-from netlathe.gen.judge.rows import domain_of
+from netlathe.gen.judge.population import domain_of
 from netlathe.gen.quantise.baseline import with_baseline
 from netlathe.gen.quantise.draft import Draft, Value
 from netlathe.gen.quantise.front import Entry, category_field, expand

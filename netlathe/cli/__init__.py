@@ -1,5 +1,6 @@
 """The command line. Each public module holds one `command`, and imports only click until that runs."""
 
+import atexit
 import gc
 import importlib
 import io
@@ -67,6 +68,7 @@ class _Commands(click.Group):
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
         gc.set_threshold(_OBJECTS_A_COLLECTION)
+        atexit.register(gc.freeze)  # nor need the last collection look over what is about to go
         return super().main(*args, **kwargs)
 
     def list_commands(self, ctx: click.Context) -> list[str]:

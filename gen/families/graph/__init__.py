@@ -26,7 +26,7 @@ from netlathe.reference.program import Program
 
 __all__ = ["exact_program", "int8", "joins", "layers", "lower_from", "lowering", "streams"]
 
-_CHOICES_A_WEIGHT = 3.0  # each adds about one price's worth of distortion; the search corrects this guess
+_CHOICES_A_WEIGHT = 1.2  # each adds about one price's worth of distortion; the search corrects this guess
 _CHOICES_A_LAYER = 10  # of widths, beside its weights
 
 

@@ -10,7 +10,8 @@ from netlathe.gen.families.graph.blocks import Block
 from netlathe.gen.families.graph.plan import Plan
 from netlathe.gen.families.graph.unrounded import step_of
 from netlathe.gen.families.graph.walker import Pricing, inexact
-from netlathe.gen.judge.rows import Calibration, field_domain
+from netlathe.gen.judge.population import field_domain
+from netlathe.gen.judge.rows import Calibration
 from netlathe.gen.judge.tensors import by_field, by_step, fields_of
 from netlathe.gen.options import Options
 from netlathe.gen.quantise.draft import Draft, Value

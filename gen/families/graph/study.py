@@ -30,7 +30,7 @@ _PROBES = 8  # with more outputs than this, random signs estimate the importance
 _STREAMED_PROBES = 2  # each position is one more trial, so a stream needs fewer
 _MOST_SITES = 16_384
 # A row in which a neuron is off, or far from any decision, may not stay so once the errors are in.
-_FLOOR = 0.02
+_FLOOR = 0.01
 _WHILE_OFF = 1e-4  # a neuron that is off in every row would otherwise be free to take any weights
 _LEAST = 1e-100
 _EXPLOSIVE = ("exp", "log", "rsqrt", "reciprocal")
