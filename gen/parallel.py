@@ -8,6 +8,8 @@ from msgspec.structs import replace
 
 from netlathe.gen.core import Core, sum_of, total_estimate
 from netlathe.gen.devices import Device
+from netlathe.gen.floors import Floor, floors_of, raised_spans
+from netlathe.gen.narrowings import narrowings_of
 from netlathe.gen.netlist.builder import Netlist
 from netlathe.gen.netlist.nodes import Source, Wire, cone
 from netlathe.gen.netlist.operations import build_operations
@@ -19,10 +21,13 @@ from netlathe.gen.vhdl.names import Names
 from netlathe.gen.vhdl.notes import Notes
 from netlathe.gen.wiring import Beats, in_beats, natural_bits, pack, stream_ports
 from netlathe.reference.design import LayerEstimate
-from netlathe.reference.operations import Lookup
+from netlathe.reference.operations import Lookup, Spans
 from netlathe.reference.ports import Field
 from netlathe.reference.program import INPUT, Program
 from netlathe.rtl_templates import template
+
+# Floors save a few LUTs a field, and only where the rest of the clamp ends a stage, so small cores are built both ways.
+_MOST_LUTS_FOR_FLOORS = 400
 
 
 def _natural(netlist: Netlist, field: Field, wire: Wire) -> Wire:
@@ -31,18 +36,23 @@ def _natural(netlist: Netlist, field: Field, wire: Wire) -> Wire:
     return netlist.add(wire.below(top), netlist.invert(wire.bit(top), 1), top) if field.signed else wire
 
 
-def _unpack(fields: Sequence[Field], wires: Sequence[Wire]) -> Iterator[str]:
+def _unpack(fields: Sequence[Field | Floor], wires: Sequence[Wire]) -> Iterator[str]:
     for field, place in zip(fields, slices(wires), strict=True):
-        yield f"arriving{place} <= {natural_bits(field, 's_axis_tdata')};"
+        if isinstance(field, Floor):
+            yield f"arriving{place} <= {field.raised('s_axis_tdata')};  -- no lower than {field.code}"
+        else:
+            yield f"arriving{place} <= {natural_bits(field, 's_axis_tdata')};"
     if not fields:
         yield 'arriving <= "0";'
 
 
-def _stream_estimate(path: Datapath, fields: Sequence[Field], used_bits: int) -> LayerEstimate:
+def _stream_estimate(path: Datapath, fields: Sequence[Field | Floor], used_bits: int) -> LayerEstimate:
     sample, result = word_bits(path.inputs), word_bits(path.outputs)
     spare = (result if result <= sample else used_bits) + 1
-    sign_flips = sum(field.signed for field in fields) if result <= sample else 0
-    lut, ff = spare + sign_flips + 3, used_bits + spare + 2 * path.cycles + 4
+    entering = sum(
+        f.luts(path.device) if isinstance(f, Floor) else f.signed and result <= sample for f in fields
+    )
+    lut, ff = spare + entering + 3, used_bits + spare + 2 * path.cycles + 4
     return LayerEstimate(name="ports", cycles=1, lut=lut, ff=ff, paired=0 if result <= sample else spare)
 
 
@@ -60,16 +70,37 @@ def _collecting_later() -> Iterator[None]:
 
 @_collecting_later()
 def schedule_parallel(program: Program, device: Device, mhz: float, stream_bits: int | None = None) -> Core:
+    core = _unrolled(program, device, mhz, stream_bits, {}, program.spans)
+    if core.estimate.lut > _MOST_LUTS_FOR_FLOORS:
+        return core
+    narrowings = narrowings_of(program)
+    if not (floors := floors_of(program, narrowings, device)):
+        return core
+    raising = _unrolled(program, device, mhz, stream_bits, floors, raised_spans(program, narrowings, floors))
+    return min(core, raising, key=lambda each: (each.latency_cycles, each.estimate.lut))
+
+
+def _unrolled(
+    program: Program,
+    device: Device,
+    mhz: float,
+    stream_bits: int | None,
+    floors: dict[int, Floor],
+    reached: dict[str, Spans],
+) -> Core:
     netlist = Netlist(device)
     sources = [netlist.source(field.name, (1 << field.bits) - 1) for field in program.input.fields]
-    arriving, naturals = list(program.input.fields), sources
-    if any(isinstance(op, Lookup) for op in program.operations):
-        # A truth table absorbs the inverter of a sign bit, which before the input register would take a LUT.
-        netlist.layer = program.operations[0].layer
-        naturals = [_natural(netlist, field, wire) for field, wire in zip(arriving, sources, strict=True)]
-        arriving = [replace(field, signed=False) for field in arriving]
-    sample = [Sum.of(wire, span.low) for wire, span in zip(naturals, program.spans[INPUT], strict=True)]
-    values = build_operations(netlist, program.operations, program.spans, {INPUT: sample})
+    arriving: list[Field | Floor] = list(program.input.fields)
+    naturals, looks_up = list(sources), any(isinstance(op, Lookup) for op in program.operations)
+    for n, field in enumerate(program.input.fields):
+        if looks_up or n in floors:
+            # Later logic absorbs the inverter of a sign bit, which before the input register would take a LUT.
+            netlist.layer = program.operations[0].layer
+            naturals[n] = _natural(netlist, field, sources[n])
+            arriving[n] = floors.get(n) or replace(field, signed=False)
+    lows = [field.span.low for field in program.input.fields]
+    sample = list(map(Sum.of, naturals, lows, reached[INPUT]))
+    values = build_operations(netlist, program.operations, reached, {INPUT: sample})
     spans = program.spans[program.result]
     outputs = [low_bits(netlist, y, span.bits) for y, span in zip(values[program.result], spans, strict=True)]
 
@@ -83,7 +114,13 @@ def schedule_parallel(program: Program, device: Device, mhz: float, stream_bits:
         fixed = ("pkg", "adders", "stream", "layers", "whole", "receive", "send")
         units = Names(*(f"{top}_{unit}" for unit in fixed))
         cells = {node for node in needed if not isinstance(node, Source)}
-        readings = readings_of(netlist, program.operations, values, lambda wire: wire.node in cells)
+        readings = readings_of(
+            netlist,
+            program.operations,
+            values,
+            lambda wire: wire.node in cells,
+            lambda value, lane: reached[value][lane] == program.spans[value][lane],
+        )
         notes = Notes(program.operations, program.spans, readings, "sample")
         return {
             f"{top}_adders": template("adders", top=top),

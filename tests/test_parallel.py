@@ -13,9 +13,12 @@ from netlathe.flow.synthesis import synthesise
 from netlathe.flow.verilog import checked_verilog, convert
 from netlathe.gen.devices import DEVICES
 from netlathe.gen.digits import digit_counts, signed_digits
+from netlathe.gen.floors import floors_of
+from netlathe.gen.narrowings import narrowings_of
 from netlathe.gen.parallel import schedule_parallel
 from netlathe.reference import operations as ops
 from netlathe.reference.curves import Curve
+from netlathe.reference.ports import Span
 from netlathe.sim.check import check_verilog, check_vhdl
 
 
@@ -107,3 +110,33 @@ def test_a_table_that_is_zero_but_for_its_end_survives_conversion(words, bits, z
     table = draft.add(ops.Table, "table", draft.input, curves=(Curve(first=0, knots=knots),), which=(0,))
     folder = build(finish(draft, table), tmp_path)
     assert check_verilog(folder, convert(folder), np.arange(words)[:, None]).total == words
+
+
+def clamps(span, lows, added=0):
+    draft = draft_of(*[span] * len(lows))
+    moved = draft.affine("moved", draft.input, np.eye(len(lows)), [added] * len(lows))
+    return finish(draft, draft.requantise("narrow", moved, 2, [Span(low, low + 15) for low in lows]))
+
+
+@pytest.mark.parametrize(("span", "lows"), [((-128, 127), [-16, 0]), ((0, 255), [16, 32])])
+def test_the_input_register_saturates_from_below_and_spares_the_clamp_its_luts(span, lows, tmp_path):
+    folder = build(clamps(span, lows), tmp_path)
+    assert folder.sources[-1].read_text().count("no lower than") == 2
+    assert folder.design.estimate.layers[1].lut <= 4
+    check_vhdl(folder)
+    assert "module dut" in checked_verilog(folder)
+
+
+@settings(max_examples=15)
+@given(st.sampled_from([(-128, 127), (0, 255)]), st.integers(-5, 7), st.integers(-9, 9))
+def test_a_floor_changes_no_result(span, eighths, added):
+    program = clamps(span, [8 * eighths], added)
+    codes = np.arange(span[0], span[1] + 1)[:, None]
+    for floor in floors_of(program, narrowings_of(program), DEVICES["xc7"]).values():
+        assert (program.run(np.maximum(codes, floor.code)) == program.run(codes)).all()
+
+
+def test_a_field_that_is_also_read_whole_has_no_floor():
+    draft = draft_of((-128, 127))
+    program = finish(draft, draft.requantise("narrow", draft.input, 2, [Span(0, 15)]), draft.input)
+    assert not floors_of(program, narrowings_of(program), DEVICES["xc7"])

@@ -5,42 +5,29 @@ from msgspec.structs import replace
 
 from netlathe.gen.judge.population import field_domain
 from netlathe.gen.judge.tensors import by_field, fields_of
+from netlathe.gen.narrowings import narrowings_of
 from netlathe.gen.options import Options
-from netlathe.reference import operations as ops
 from netlathe.reference.arrays import Floats
 from netlathe.reference.models.base import Model
 from netlathe.reference.ports import Field, Span
-from netlathe.reference.program import INPUT, Program
+from netlathe.reference.program import Program
 
 _PROBES = 32
 
 
-def _only_adds(op: ops.Affine) -> bool:
-    return not op.loadable and np.array_equal(op.weights, np.eye(len(op.bias)))
-
-
 def unsaturated_codes(program: Program) -> list[Span]:
     """For each input field, the codes that pass the core's first narrowing of it without saturating."""
-    spans: dict[int, Span] = {}
-    carried: dict[str, list[int | None]] = {INPUT: list(range(len(program.input.fields)))}
-    added: dict[str, tuple[int, ...]] = {}  # to the fields, to round them to nearest
-    for op in program.operations:
-        if isinstance(op, ops.Gather):
-            joined = [f for name in op.sources for f in carried.get(name, [None] * len(program.spans[name]))]
-            carried[op.name] = [joined[lane] for lane in op.lanes]
-        elif isinstance(op, ops.Affine) and op.sources == (INPUT,) and _only_adds(op):
-            carried[op.name], added[op.name] = carried[INPUT], op.bias
-        elif isinstance(op, ops.Requantise):
-            for field, shift, (low, high) in zip(
-                carried.get(op.sources[0], ()), op.shifts, op.limits, strict=False
-            ):
-                if field is not None:
-                    half = added[op.sources[0]][field] if op.sources[0] in added else 0
-                    # Rounding up takes the last half step past the top code, which is still within a step.
-                    spans.setdefault(field, Span((low << shift) - half, (high + 1 << shift) - 1))
-    return [
-        Span(*map(field.span.clamp, spans.get(n, field.span))) for n, field in enumerate(program.input.fields)
-    ]
+    spans = []
+    for field, readers in zip(program.input.fields, narrowings_of(program).by_field, strict=True):
+        low, high = field.span
+        if first := next(filter(None, readers), None):
+            low, high = first.unsaturated
+            if 0 < first.added < 1 << first.shift:
+                high += (
+                    first.added
+                )  # rounding up takes the last half step past the top code, which is within a step
+        spans.append(Span(field.span.clamp(low), field.span.clamp(high)))
+    return spans
 
 
 def _is_flat(model: Model, rows: Floats, columns: list[int], one: float, other: float) -> bool:
