@@ -28,8 +28,8 @@ MAY_IMPORT = {
 # The parts of gen/, from the ground up. Each may import only from the rows above its own.
 GEN_LEVELS = [
     {"devices", "digits", "gradients", "prices"},
-    {"budget", "core", "netlist", "options", "schedule"},
-    {"judge", "vhdl"},
+    {"budget", "core", "narrowings", "netlist", "options", "schedule"},
+    {"floors", "judge", "vhdl"},
     {"assemble", "bridges", "quantise", "rtl", "wiring"},
     {"folded", "graph", "parallel", "ports_like"},
     {"detector", "proof", "timely"},

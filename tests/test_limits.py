@@ -59,5 +59,7 @@ def test_a_large_refit_makes_plain_designs_only_if_they_could_win(
     model, rows = dense([3, 4, 2], gain=4), np.random.default_rng(0).normal(size=(400, 3))
     data = {f"x{n}": rows[:, n] for n in range(3)} | {"label": model.classes(rows)}
     folder = netlathe.generate(model, data=data, validation=data, target="label", max_drop=8, output=tmp_path)
-    assert folder.design.refit.drop <= 8
+    fresh = np.random.default_rng(1).normal(size=(20_000, 3))
+    given = np.asarray(netlathe.predict(folder, fresh)["class"]).astype(int)
+    assert np.mean(given != model.classes(fresh)) <= 0.08
     assert bool(tolerances) != refit_is_small

@@ -249,3 +249,14 @@ def test_shift_add_gives_up_on_a_size_that_it_cannot_reach(monkeypatch):
     monkeypatch.setattr(Front, "luts_to_beat", 8)
     with pytest.raises(CheckError, match=r"No design keeps --max-drop 2\.\n"):
         run(CLASSIFIER, TRAIN, VALIDATION, students=[SHIFT_ADD])
+
+
+@pytest.mark.parametrize(("forecast", "searches"), [(600, 1), (100, 0), (450, 0)])
+def test_a_student_waits_for_a_forecast_that_it_cannot_beat(forecast, searches):
+    """It needs 500 LUTs. No other design is made, so in the end it is asked again."""
+    front, done = Front(None, DEVICES["xc7"], 150, postponed=[(lambda: None, forecast)]), []
+    front.contend(lambda luts: luts >= 500, lambda: done.append("search"))
+    assert len(done) == searches
+    for resume, _ in front.postponed:
+        resume()
+    assert done == ["search"]

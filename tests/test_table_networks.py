@@ -67,11 +67,12 @@ def trained(classes, luts, device="xc7", sweeps=8, bits=4, **options):
     return job, trainer
 
 
-@given(st.integers(0, 2**32), st.integers(1, 200), st.integers(1, 900))
+@given(st.integers(0, 2**32), st.integers(1, 1200), st.integers(1, 900))
 @settings(max_examples=25)
 def test_the_tally_counts_every_signal_in_every_cell(seed, signals, count):
     generator = np.random.default_rng(seed)
-    values = generator.integers(2, size=(300, -(-signals // 64) * 64), dtype=np.uint8)
+    values = generator.integers(2, size=(301, 64 * kernels.words_for(signals)), dtype=np.uint8)
+    values[-1] = 0
     cell, gains = (
         generator.integers(4, size=300, dtype=np.uint8),
         generator.normal(size=300).astype(np.float32),
@@ -87,7 +88,7 @@ def test_the_tally_counts_every_signal_in_every_cell(seed, signals, count):
 
 
 def test_gains_are_the_change_in_the_loss_and_the_batch_follows_every_move():
-    _, trainer = trained(4, 130, "ecp5")
+    _, trainer = trained(4, 130, "ecp5", sweeps=20)
     network, generator = trainer.network, np.random.default_rng(1)
     assert network.levels.max() == 3
     codes, targets = trainer.examples.make(trainer.signals, trainer.recipe, 2000, generator)

@@ -86,7 +86,8 @@ def as_table_network(
     )
     fit, held = (Dataset(problem.features[rows], problem.classes[rows], "the table") for rows in folds[0])
     brief = replace(
-        TABLES, propose=lambda job, front: TABLES.propose(job, replace(front, effort=_TABLE_EFFORT))
+        TABLES,
+        propose=lambda job, front: TABLES.propose(job, replace(front, effort=_TABLE_EFFORT, postponed=[])),
     )
     try:
         with quietly():

@@ -25,7 +25,7 @@ from netlathe.learn.shrink.shedding import SHEDDING
 from netlathe.learn.shrink.shift_add import SHIFT_ADD
 from netlathe.learn.shrink.streaming import Streaming
 from netlathe.learn.shrink.student import Student
-from netlathe.learn.shrink.tables import LARGE_TABLES, TABLES
+from netlathe.learn.shrink.tables import TABLES
 from netlathe.reference.dataset import Dataset
 from netlathe.reference.design import Score
 from netlathe.reference.errors import CheckError, InputError
@@ -41,7 +41,7 @@ _USUAL_FEATURES, _USUAL_SECONDS = 80, 60
 _USUAL_SECONDS_STREAMED = 300  # at most, since a streamed student's rounds are cut to a fixed amount of work
 _LEAST_EFFORT = 0.05
 # The likeliest to win comes first, so that the others can give up early.
-STUDENTS = (CONVOLUTIONAL, TABLES, ADDITIVE, SHIFT_ADD, SHEDDING, PLAIN, LARGE_TABLES)
+STUDENTS = (CONVOLUTIONAL, TABLES, ADDITIVE, SHIFT_ADD, SHEDDING, PLAIN)
 
 
 @dataclass(frozen=True)
@@ -161,6 +161,8 @@ def shrink(
     for student in students:
         if (student.same_kind(job) or not same_kind) and student.suits(job):
             student.propose(job, front.view(student.kind))
+    for resume, _ in front.postponed:
+        resume()
     if front.out_of_time:
         _log.info("--max-seconds cut the search short, so another run may find another design.")
     chosen = _choose(front, f"{option} {limit:g}", f"{looser} {option}")

@@ -16,6 +16,8 @@ from netlathe.reference.errors import CheckError, InputError
 from netlathe.reference.program import Program
 from netlathe.reference.refit import FrontPoint, Removal
 
+_FORECAST_ERROR = 1.3  # a student that could not beat a forecast will not beat this many times as much
+
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
@@ -49,6 +51,8 @@ class Front:
     lateness: Callable[[Program], float] | None = None
     kind: str = ""  # of the student that holds this view
     candidates: list[Candidate] = field(default_factory=list)
+    # The work that waits until every student has had a turn, each with the LUTs that it expects to reach.
+    postponed: list[tuple[Callable[[], None], float]] = field(default_factory=list)
 
     def view(self, kind: str) -> "Front":
         """The same front, for one student to propose to."""
@@ -129,6 +133,19 @@ class Front:
         """A larger design than this cannot be chosen, so a student that needs more may give up."""
         best = self.best()
         return max(best.price, self.max_luts or 0) if best and not best.late else math.inf
+
+    def contend(self, may_win: Callable[[float], bool], search: Callable[[], None]) -> None:
+        """Search, if that may beat the best size. One that is only forecast counts, until it proves too hopeful."""
+        expected = min([self.luts_to_beat, *(max(luts, self.max_luts or 0) for _, luts in self.postponed)])
+
+        def reconsider() -> None:
+            if self.luts_to_beat > _FORECAST_ERROR * expected and may_win(self.luts_to_beat):
+                search()
+
+        if may_win(expected):
+            search()
+        else:
+            self.postponed.append((reconsider, math.inf))
 
     def points(self, chosen: Candidate) -> tuple[FrontPoint, ...]:
         """The candidates than which none is both smaller and more accurate, and the best of each kind."""

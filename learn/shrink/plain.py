@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from netlathe.gen.judge.tensors import thinned
+from netlathe.gen.options import Options
 from netlathe.gen.search import quantise
 from netlathe.learn.shrink.front import Front
 from netlathe.learn.shrink.job import Job
@@ -39,15 +40,14 @@ def _products_a_clock(model: Model, streaming: Streaming) -> float:
 def _propose(job: Job, front: Front) -> None:
     weights = job.model.dense_weights
     large, options = weights > _LARGE_WEIGHTS, job.options
+    least = large * _LEAST_LUTS_A_WEIGHT * weights
     if front.streaming:
-        if front.luts_to_beat < _LEAST_LUTS_A_PRODUCT * _products_a_clock(job.model, front.streaming):
-            return
-        large, options = (
-            True,
-            replace(options, pricing="bits" if front.streaming.stores(weights) else "digits"),
-        )
-    elif large and front.luts_to_beat < _LEAST_LUTS_A_WEIGHT * weights:
-        return
+        large, least = True, _LEAST_LUTS_A_PRODUCT * _products_a_clock(job.model, front.streaming)
+        options = replace(options, pricing="bits" if front.streaming.stores(weights) else "digits")
+    front.contend(lambda luts: luts >= least, lambda: _tighten(job, front, options, large))
+
+
+def _tighten(job: Job, front: Front, options: Options, large: bool) -> None:
     safe = front.evaluator.safe_tolerance
     unit = max(front.max_drop, _LEAST_TOLERANCE) if safe is None else safe
     shares: tuple[float, ...] = _TOLERANCES_IF_LARGE if large else _TOLERANCES

@@ -109,27 +109,31 @@ class Search:
             checkpoint = checkpoint and trainer.slim(checkpoint, *_STRIDE)
         return self._score(trainer, checkpoint.network).bound if checkpoint else math.inf
 
-    def _may_win(self, trainer: Trainer) -> bool:
+    def _may_win(self, trainer: Trainer, luts: float) -> bool:
         """Whether a hasty descent, to somewhat above another student's size, comes near the limit."""
         front, shape = self.front, trainer.shapes()[-1]
-        if front.luts_to_beat == math.inf:
+        if luts == math.inf:
             return True
         weights = sum(layer.weights.size for layer in shape)
-        if weights > LARGE_LUTS and front.luts_to_beat < _LEAST_LUTS_A_WEIGHT * weights:
+        if weights > LARGE_LUTS and luts < _LEAST_LUTS_A_WEIGHT * weights:
             return False
         limit = front.max_drop + _SCOUTING_SLACK * max(front.max_drop, bool(trainer.model.labels))
         checkpoint = trainer.start(shape, _SCOUT[1])
         for _ in range(_MOST_ROUNDS):
-            if checkpoint is None or checkpoint.network.luts <= _WITHIN_REACH * front.luts_to_beat:
+            if checkpoint is None or checkpoint.network.luts <= _WITHIN_REACH * luts:
                 break
-            share = max(_SCOUT[0], front.luts_to_beat / checkpoint.network.luts)
+            share = max(_SCOUT[0], luts / checkpoint.network.luts)
             checkpoint = trainer.slim(checkpoint, share, _SCOUT[1])
         return checkpoint is not None and self._score(trainer, checkpoint.network).bound <= limit
 
     def run(self, trainers: Sequence[Trainer]) -> None:
-        """Search with the most promising of the trainers."""
-        if self.front.out_of_time or not any(map(self._may_win, trainers)):
-            return
+        self.front.contend(
+            lambda luts: not self.front.out_of_time and any(self._may_win(each, luts) for each in trainers),
+            lambda: self._search(trainers),
+        )
+
+    def _search(self, trainers: Sequence[Trainer]) -> None:
+        """With the most promising of the trainers."""
         trainer = min(trainers, key=self._promise) if trainers[1:] else trainers[0]
         lines = []
         for checkpoint in filter(None, map(trainer.start, trainer.shapes())):

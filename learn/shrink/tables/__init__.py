@@ -17,17 +17,7 @@ def _suits(job: Job) -> bool:
 def _propose(job: Job, front: Front) -> None:
     from netlathe.learn.shrink.tables.search import Search  # Numba is slow to import
 
-    Search(job, front).run_if_easy()
-
-
-def _resume(job: Job, front: Front) -> None:
-    from netlathe.learn.shrink.tables.search import Search, is_within_reach, near_miss
-
-    tried = any(each.kind == front.kind for each in front.candidates)
-    if tried and not front.best(front.kind) and (is_within_reach(front) or near_miss(front)):
-        Search(job, front).resume()
+    Search(job, front).run()
 
 
 TABLES = Student(TABLE_KIND, _suits, _propose)
-# Large table networks train slowly, so they wait until the other students have set a size to beat.
-LARGE_TABLES = Student(TABLES.kind, _suits, _resume)

@@ -42,8 +42,8 @@ class Batch:
         self.powers, self.targets = powers.take(drawn, axis=1), targets.take(drawn, axis=1)
         self.totals = self.powers.sum(axis=0)
         self.cells, _ = network.forward(codes.take(drawn, axis=1))
-        self.bits = np.empty((len(drawn), -(-network.first_voter // 64)), np.uint64)
-        kernels.pack(self.cells, network.row_of, network.tables[: network.first_voter], self.bits)
+        self.bits = np.zeros((len(drawn) + 1, kernels.words_for(network.first_voter)), np.uint64)
+        kernels.pack(self.cells, network.row_of, network.tests[: network.first_voter], self.bits[:-1])
         self._sums = np.empty((2, len(drawn)), np.float32)
 
     def cell(self, signal: int) -> Codes:
@@ -51,39 +51,37 @@ class Batch:
 
     def address(self, wires: Codes) -> Codes:
         cell = np.empty(len(self.weights), np.uint8)
-        kernels.address(self.cells, self.network.row_of, self.network.tables, wires, cell)
+        kernels.address(self.cells, self.network.row_of, self.network.tests, wires, cell)
         return cell
 
-    def _flip(self, cone: Codes, flips: Codes, keep: bool) -> Codes:
-        network, addresses = self.network, np.empty_like(flips)
-        signals = self.cells, network.row_of, network.tables
-        kernels.spread(*signals, network.wires, cone, flips, addresses)
+    def _changed(self, cone: Codes, cell: Codes, keep: bool) -> Codes:
+        """The cone's bytes [node, example], if its first node had these."""
+        network, changed = self.network, np.empty((len(cone), len(cell)), np.uint8)
+        cells, changed[0] = (self.cells, network.row_of), cell
+        kernels.spread(*cells, network.tables, network.wires, cone, changed)
         kernels.revote(
-            *signals, network.owners, cone, flips, self.step, self.powers, self.targets, self._sums, keep
+            *cells, network.owners, cone, changed, self.step, self.powers, self.targets, self._sums, keep
         )
-        return addresses
+        return changed
 
     def gains(self, cone: Codes) -> Singles:
         """For each example, the exact fall in the loss if the cone's first node gives 1 and not 0."""
-        self._flip(cone, np.ones((len(cone), len(self.weights)), np.uint8), keep=False)
-        gains, table = np.empty_like(self.weights), self.network.tables[cone[0]]
-        kernels.gains_of_one(self.cell(cone[0]), table, self._sums, self.totals, self.weights, gains)
+        gains, cell = np.empty_like(self.weights), self.cell(cone[0])
+        self._changed(cone, cell ^ kernels.VALUE, keep=False)
+        kernels.gains_of_one(cell, self._sums, self.totals, self.weights, gains)
         return gains
 
     def change(self, cone: Codes, cell: Codes, table: int) -> None:
         """Give the cone's first node these addresses and this table."""
-        network, flips = self.network, np.empty((len(cone), len(self.weights)), np.uint8)
-        kernels.differences(self.cell(cone[0]), network.tables[cone[0]], cell, np.uint64(table), flips[0])
-        addresses = self._flip(cone, flips, keep=True)
-        addresses[0], network.tables[cone[0]] = cell, table
-        self.cells[network.row_of[cone]] = addresses
+        network, cell = self.network, cell.copy()
+        kernels.look_up(cell, np.uint64(table))
+        self.cells[network.row_of[cone]] = self._changed(cone, cell, keep=True)
+        network.tables[cone[0]] = table
         self.totals += self._sums[0]
-        for node, flipped in zip(cone[cone < network.first_voter].tolist(), flips, strict=False):
-            kernels.toggle(self.bits, node, flipped)
+        for node in cone[cone < network.first_voter].tolist():
+            kernels.repack(self.bits, node, self.cell(node))
 
     def add(self, node: int, cell: Codes, table: int) -> None:
-        """Fill a vacant place with a node that nothing reads yet."""
-        stale = (self.bits[:, node >> 6] >> np.uint64(node & 63) & np.uint64(1)).astype(np.uint8)
+        """Fill a vacant place with a node that nothing reads yet. `cell` has its values too."""
         self.cell(node)[:], self.network.tables[node] = cell, table
-        kernels.differences(stale, np.uint64(0b10), cell, np.uint64(table), stale)
-        kernels.toggle(self.bits, node, stale)
+        kernels.repack(self.bits, node, cell)

@@ -17,6 +17,7 @@ from netlathe.reference.arrays import Codes, Floats, Singles
 # on the benchmarks hardly change between 0.1 and 0.6 for any of them.
 _SPLIT, _REGROW, _SHARING = 0.25, 0.25, 0.3
 _MEMORY = 0.7  # of the gains of earlier sweeps, once the wires are settled
+_SHARES = _SHARING ** np.arange(9)  # by the number of other readers
 _BARRED = 1e9
 _CELLS = np.arange(64, dtype=np.uint64)
 
@@ -38,7 +39,9 @@ class Descent:
     def __init__(self, network: Network, generator: np.random.Generator) -> None:
         self.network, self.generator = network, generator
         self.places = kernels.tally_places(network.first_voter)
-        self.counts = np.empty((1 << network.shape.arity, 64 * -(-network.first_voter // 64)), np.int16)
+        self.counts = np.empty(
+            (1 << network.shape.arity, 64 * kernels.words_for(network.first_voter)), np.int16
+        )
         self.totals = np.empty(len(self.counts), np.int16)
         self.averages = np.zeros((len(network.owners), 64), np.float32)
 
@@ -46,7 +49,7 @@ class Descent:
         """What reading each signal would cost this node."""
         others = self.network.readers[: self.network.first_voter].copy()
         others[self.network.wires[node]] -= 1
-        return np.asarray(price * self.network.luts[: len(others)] * _SHARING ** others.clip(0, 8))
+        return np.asarray(price * self.network.luts[: len(others)] * _SHARES.take(others, mode="clip"))
 
     def _costs(self, prices: Floats, cone: Codes, height: int) -> Floats:
         """The prices, barring what a node with this cone, this far from a voter, may not read."""
@@ -77,7 +80,7 @@ class Descent:
             kernels.tally(batch.bits, cell, gains, drawn, self.counts, self.totals)
             wire, signal = kernels.best_wire(self.counts, self.totals, self.places, allowed, refunds, unit)
             wires[wire] = signal
-            kernels.rewire(cell, wire, batch.cell(signal), network.tables[signal])
+            kernels.rewire(cell, wire, batch.cell(signal), tuple(network.tests[signal]))
         return _fitted(wires, cell, gains, 0)
 
     def _seed(self, signal: int) -> Codes:
@@ -114,10 +117,13 @@ class Descent:
         )
         seed = self._seed(replaced)
         seed[costs[seed] == _BARRED] = 0
-        hidden = self._rewired(batch, gains * (ones - zeros).take(now.cell), seed, costs, prices, sampled, 1)
+        hidden = self._rewired(
+            batch, gains * (ones - zeros).take(now.cell & 63), seed, costs, prices, sampled, 1
+        )
         wires, cell = now.wires.copy(), now.cell.copy()
         wires[wire] = new
-        kernels.rewire(cell, wire, hidden.cell, np.uint64(hidden.table))
+        kernels.look_up(hidden.cell, np.uint64(hidden.table))
+        kernels.rewire(cell, wire, hidden.cell, kernels.VALUE_TEST)
         trial = _fitted(wires, cell, gains, now.table)
         if trial.gain - now.gain <= price + prices[hidden.wires].sum() - prices[replaced]:
             return False

@@ -1,7 +1,8 @@
 """The inner loops of training a table network, compiled by Numba.
 
-Every signal is a 64-bit truth table and a row of `cells`, which holds the table's address for each example. An input's
-address is a feature's code, and a node's is spelt by the six signals that it reads.
+Every signal reads a row of `cells`, which has a byte for each example, and is 1 where `byte & mask >= least`. An input's
+byte is a feature's code. A node's holds its address, spelt by the six signals that it reads, below its own value. Work
+on bytes vectorises several times wider than work on the 64-bit tables.
 """
 
 from collections.abc import Callable
@@ -13,9 +14,12 @@ from numba import njit
 from netlathe.reference.arrays import Codes, Singles
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-Single, Word = np.float32, np.uint64
+Single, Byte, Word = np.float32, np.uint8, np.uint64
+VALUE = 0x80  # a node's own, in its byte
+VALUE_TEST = Byte(VALUE), Byte(1)
 _ROWS_A_BLOCK = 2048  # whose words stay in the first-level cache while they are packed
-_ROWS_A_NIBBLE = 15
+_FRACTION = 16  # bits; a sample has under 2**15 examples
+_ROWS_A_NIBBLE = 14
 _NIBBLE_ONES = 0x1111111111111111
 
 
@@ -25,8 +29,14 @@ def _compiled(function: Function) -> Function:
 
 
 @_compiled
-def _bit(table: Any, cell: Any) -> Any:
-    return np.uint8(table >> Word(cell & 63) & Word(1))
+def _passes(byte: Any, test: Any) -> Any:
+    mask, least = test
+    return Byte(Byte(byte & mask) >= least)
+
+
+@_compiled
+def _test(tests: Codes, signal: int) -> Any:
+    return tests[signal, 0], tests[signal, 1]
 
 
 @_compiled
@@ -39,129 +49,149 @@ def _log(x: Any) -> Any:
 
 
 @_compiled
-def address(cells: Codes, row_of: Codes, tables: Codes, wires: Codes, out: Codes) -> None:
+def _filled(byte: Any, bit: int) -> Any:
+    """One of its bits, eight times. Numba keeps a ufunc on bytes, where it would widen an operator."""
+    return Byte(np.right_shift(np.int8(np.left_shift(byte, Byte(7 - bit))), np.int8(7)))
+
+
+@_compiled
+def _select(a: Any, b: Any, mask: Any) -> Any:
+    return np.bitwise_xor(a, np.bitwise_and(np.bitwise_xor(a, b), mask))
+
+
+@_compiled
+def look_up(cell: Codes, table: Any) -> None:
+    """Set each example's value from its address, whose upper half picks a byte of the table."""
+    a, b, c, d, e, f, g, h = np.array([table]).view(Byte)
+    for r in range(len(cell)):
+        own = cell[r]
+        eights, sixteens = _filled(own, 3), _filled(own, 4)
+        low = _select(_select(a, b, eights), _select(c, d, eights), sixteens)
+        high = _select(_select(e, f, eights), _select(g, h, eights), sixteens)
+        bit = (_filled(own, 2) ^ 0x0F) & (_filled(own, 1) ^ 0x33) & (_filled(own, 0) ^ 0x55)
+        cell[r] = own & 63 | (Byte(VALUE) if Byte(_select(low, high, _filled(own, 5)) & bit) else Byte(0))
+
+
+@_compiled
+def address(cells: Codes, row_of: Codes, tests: Codes, wires: Codes, out: Codes) -> None:
     a, b, c = cells[row_of[wires[0]]], cells[row_of[wires[1]]], cells[row_of[wires[2]]]
     d, e, f = cells[row_of[wires[3]]], cells[row_of[wires[4]]], cells[row_of[wires[5]]]
-    ta, tb, tc = tables[wires[0]], tables[wires[1]], tables[wires[2]]
-    td, te, tf = tables[wires[3]], tables[wires[4]], tables[wires[5]]
+    ta, tb, tc = _test(tests, wires[0]), _test(tests, wires[1]), _test(tests, wires[2])
+    td, te, tf = _test(tests, wires[3]), _test(tests, wires[4]), _test(tests, wires[5])
     for r in range(len(out)):
-        low = _bit(ta, a[r]) | _bit(tb, b[r]) << 1 | _bit(tc, c[r]) << 2
-        out[r] = low | _bit(td, d[r]) << 3 | _bit(te, e[r]) << 4 | _bit(tf, f[r]) << 5
+        low = _passes(a[r], ta) | _passes(b[r], tb) << 1 | _passes(c[r], tc) << 2
+        out[r] = low | _passes(d[r], td) << 3 | _passes(e[r], te) << 4 | _passes(f[r], tf) << 5
 
 
 @_compiled
 def forward(
-    cells: Codes, row_of: Codes, tables: Codes, wires: Codes, owners: Codes, order: Codes, votes: Codes
+    cells: Codes,
+    row_of: Codes,
+    tests: Codes,
+    tables: Codes,
+    wires: Codes,
+    owners: Codes,
+    order: Codes,
+    votes: Codes,
 ) -> None:
     for node in order:
-        cell, table = cells[row_of[node]], tables[node]
-        address(cells, row_of, tables, wires[node], cell)
+        cell = cells[row_of[node]]
+        address(cells, row_of, tests, wires[node], cell)
+        look_up(cell, tables[node])
         if owners[node] >= 0:
             count = votes[owners[node]]
             for r in range(len(cell)):
-                count[r] += _bit(table, cell[r])
+                count[r] += cell[r] >> 7
 
 
 @_compiled
-def pack(cells: Codes, row_of: Codes, tables: Codes, bits: Codes) -> None:
+def pack(cells: Codes, row_of: Codes, tests: Codes, bits: Codes) -> None:
     """Every signal of each example, 64 to a word: [example, word]."""
-    word = np.zeros(_ROWS_A_BLOCK, Word)
+    eights = np.zeros((8, _ROWS_A_BLOCK), Byte)
     for start in range(0, len(bits), _ROWS_A_BLOCK):
         count = min(_ROWS_A_BLOCK, len(bits) - start)
         for w in range(bits.shape[1]):
-            word.fill(0)
-            for signal in range(64 * w, min(64 * w + 64, len(tables))):
-                cell, table, place = cells[row_of[signal], start:], tables[signal], Word(signal & 63)
-                for r in range(count if table else 0):
-                    word[r] |= Word(_bit(table, cell[r])) << place
+            eights.fill(0)
+            for signal in range(64 * w, min(64 * w + 64, len(tests))):
+                cell, test = cells[row_of[signal], start:], _test(tests, signal)
+                eight, bit = eights[signal >> 3 & 7], Byte(1 << (signal & 7))
+                for r in range(count):
+                    eight[r] |= bit if _passes(cell[r], test) else Byte(0)
             for r in range(count):
-                bits[start + r, w] = word[r]
+                word = Word(0)
+                for k in range(8):
+                    word |= Word(eights[k, r]) << Word(8 * k)
+                bits[start + r, w] = word
 
 
 @_compiled
-def differences(old: Codes, old_table: Any, new: Codes, new_table: Any, out: Codes) -> None:
-    for r in range(len(out)):
-        out[r] = _bit(old_table, old[r]) ^ _bit(new_table, new[r])
-
-
-@_compiled
-def toggle(bits: Codes, signal: int, flips: Codes) -> None:
+def repack(bits: Codes, signal: int, cell: Codes) -> None:
+    """Store one node's values."""
     w, place = signal >> 6, Word(signal & 63)
-    for r in range(len(flips)):
-        bits[r, w] ^= Word(flips[r]) << place
+    for r in range(len(cell)):
+        bits[r, w] = bits[r, w] & ~(Word(1) << place) | Word(cell[r] >> 7) << place
 
 
 @_compiled
-def spread(
-    cells: Codes, row_of: Codes, tables: Codes, wires: Codes, cone: Codes, flips: Codes, addresses: Codes
-) -> None:
-    """Given where a cone's first node flips, find where the others do, and their new addresses: [node, example]."""
+def spread(cells: Codes, row_of: Codes, tables: Codes, wires: Codes, cone: Codes, changed: Codes) -> None:
+    """Given new bytes for a cone's first node, find those of the others: `changed` [node, example]."""
     for k in range(1, len(cone)):
-        old, new, table = cells[row_of[cone[k]]], addresses[k], tables[cone[k]]
+        old, new = cells[row_of[cone[k]]], changed[k]
         for r in range(len(new)):
             new[r] = old[r]
         for earlier in range(k):
             for place in range(6):
                 if wires[cone[k], place] == cone[earlier]:
-                    flipped, shift = flips[earlier], np.uint8(place)
-                    for r in range(len(new)):
-                        new[r] ^= flipped[r] << shift
-        differences(old, table, new, table, flips[k])
+                    rewire(new, place, changed[earlier], VALUE_TEST)
+        look_up(new, tables[cone[k]])
 
 
 @_compiled
 def revote(
     cells: Codes,
     row_of: Codes,
-    tables: Codes,
     owners: Codes,
     cone: Codes,
-    flips: Codes,
+    changed: Codes,
     step: float,
     powers: Singles,
     targets: Singles,
     sums: Singles,
     keep: bool,
 ) -> None:
-    """What the cone's flips add to the sum of exp(logit), and to the targets' mean logit: `sums` [2, example].
+    """What the cone's changes add to the sum of exp(logit), and to the targets' mean logit: `sums` [2, example].
 
     The voters of one class stand together in the cone. With `keep`, `powers` take the change.
     """
-    total, mean, factor = sums[0], sums[1], np.ones(flips.shape[1], Single)
-    up, down, logit = Single(np.exp(step)), Single(np.exp(-step)), Single(step)
+    total, mean, spare = sums[0], sums[1], np.empty_like(sums[0])
+    rise, fall, logit = Single(np.expm1(step)), Single(np.expm1(-step)), Single(step)
     sums.fill(0)
     for k in range(len(cone)):
-        node, owner = cone[k], owners[cone[k]]
+        owner = owners[cone[k]]
         if owner < 0:
             continue
-        cell, table, flipped, target, power = (
-            cells[row_of[node]],
-            tables[node],
-            flips[k],
-            targets[owner],
-            powers[owner],
-        )
-        for r in range(len(cell)):
-            was = _bit(table, cell[r])
-            factor[r] *= (down if was else up) if flipped[r] else Single(1)
-            mean[r] += (-logit if was else logit) * target[r] * Single(flipped[r])
-        if k + 1 == len(cone) or owners[cone[k + 1]] != owner:
-            for r in range(len(cell)):
-                change = power[r] * (factor[r] - Single(1))
-                total[r] += change
-                power[r] += change if keep else Single(0)
-                factor[r] = 1
+        power = powers[owner]
+        if not keep:
+            if k == 0 or owners[cone[k - 1]] != owner:
+                for r in range(len(spare)):
+                    spare[r] = power[r]
+            power = spare
+        old, new, target = cells[row_of[cone[k]]], changed[k], targets[owner]
+        for r in range(len(old)):
+            votes = Single(np.int8((new[r] >> 7) - (old[r] >> 7)))
+            change = power[r] * votes * (rise if votes > 0 else -fall)
+            power[r] += change
+            total[r] += change
+            mean[r] += logit * votes * target[r]
 
 
 @_compiled
-def gains_of_one(
-    cell: Codes, table: Any, sums: Singles, totals: Singles, weights: Singles, out: Singles
-) -> None:
+def gains_of_one(cell: Codes, sums: Singles, totals: Singles, weights: Singles, out: Singles) -> None:
     """The fall in cross-entropy if a node gives 1 and not 0, from the `sums` of flipping it everywhere."""
     total, mean = sums[0], sums[1]
     for r in range(len(cell)):
         gain = weights[r] * (mean[r] - _log(max(Single(1) + total[r] / totals[r], Single(1e-4))))
-        out[r] = -gain if _bit(table, cell[r]) else gain
+        out[r] = -gain if cell[r] & VALUE else gain
 
 
 @_compiled
@@ -169,7 +199,7 @@ def cell_sums(cell: Codes, gains: Singles) -> Singles:
     """Four sets of sums, so that an addition need not wait for the one before."""
     sums = np.zeros(256, Single)
     for r in range(len(cell)):
-        sums[(r & 3) << 6 | cell[r]] += gains[r]
+        sums[(r & 3) << 6 | cell[r] & 63] += gains[r]
     for c in range(64):
         sums[c] += sums[c + 64] + sums[c + 128] + sums[c + 192]
     return sums[:64]
@@ -180,7 +210,7 @@ def best_table(sums: Singles, old: Any) -> tuple[int, float]:
     """1 wherever a cell's gains sum above zero, and that table's gain. A cell with no examples stays as it was."""
     table, gain = Word(0), 0.0
     for c in range(64):
-        if sums[c] > 0 or (sums[c] == 0 and _bit(old, c)):
+        if sums[c] > 0 or (sums[c] == 0 and old >> Word(c) & Word(1)):
             table |= Word(1) << Word(c)
             gain += sums[c]
     return table, gain  # type: ignore[return-value]
@@ -192,15 +222,19 @@ def sample(gains: Singles, count: int, phase: float) -> tuple[Codes, float]:
     total = Single(1e-30)
     for r in range(len(gains)):
         total += abs(gains[r])
-    drawn, filled, rate = np.zeros(count + 1, np.uint32), 0, count / total
+    # In fixed point, since each step waits for the one before.
+    steps, rate = np.empty(len(gains), np.int32), Single((count << _FRACTION) / total)
     for r in range(len(gains)):
-        phase += abs(gains[r]) * rate
-        end = min(int(phase), count)
-        drawn[filled] = r
-        for k in range(filled + 1, end):
-            drawn[k] = r
-        filled = end
-    return drawn[:filled], float(1 / rate)
+        steps[r] = np.int32(abs(gains[r]) * rate + Single(0.5))
+    drawn, filled, reached = np.zeros(count + 1, np.uint32), 0, int(phase * (1 << _FRACTION))
+    for r in range(len(gains)):
+        drawn[Word(filled)] = r
+        reached += steps[r]
+        filled = min(reached >> _FRACTION, count)
+    # An example that was drawn several times has left a gap after it.
+    for i in range(1, filled):
+        drawn[i] = max(drawn[i], drawn[i - 1])
+    return drawn[:filled], float(total / count)
 
 
 @_compiled
@@ -212,7 +246,7 @@ def _by_cell_and_sign(cell: Codes, gains: Singles, drawn: Codes) -> tuple[Codes,
         np.zeros(len(drawn), np.uint32),
     )
     for i in range(len(drawn)):
-        keys[i] = 2 * cell[drawn[i]] + (gains[drawn[i]] > 0)
+        keys[i] = 2 * (cell[drawn[i]] & 63) + (gains[drawn[i]] > 0)
         starts[keys[i] + 2] += 1
     for key in range(129):
         starts[key + 1] += starts[key]
@@ -223,45 +257,60 @@ def _by_cell_and_sign(cell: Codes, gains: Singles, drawn: Codes) -> tuple[Codes,
 
 
 @_compiled
+def _full_add(x: Any, y: Any, z: Any) -> Any:
+    return x ^ y ^ z, x & y | z & (x ^ y)
+
+
+@_compiled
+def _add_seven(words: Codes, rows: Codes, nibbles: Codes) -> None:
+    """Carry-save adders take the examples whose words start at `rows` into 4-bit counters, four words for each."""
+    mask, (r0, r1, r2, r3, r4, r5, r6) = Word(_NIBBLE_ONES), rows
+    for w in range(Word(len(nibbles) // 4)):
+        a, carry_a = _full_add(words[r0 + w], words[r1 + w], words[r2 + w])
+        b, carry_b = _full_add(words[r3 + w], words[r4 + w], words[r5 + w])
+        ones, carry = _full_add(a, b, words[r6 + w])
+        twos, fours = _full_add(carry_a, carry_b, carry)
+        for k in range(Word(4)):
+            low = (ones >> k & mask) | (twos >> k & mask) << Word(1)
+            nibbles[Word(4) * w + k] += low | (fours >> k & mask) << Word(2)
+
+
+@_compiled
 def tally(bits: Codes, cell: Codes, gains: Singles, drawn: Codes, counts: Codes, totals: Codes) -> None:
     """The signs of the drawn gains, summed by cell: in all, and where each signal is 1 [cell, `tally_places`].
 
-    This is a positional population count. A carry-save adder takes three examples at a time into 4-bit counters,
-    sixteen to a word.
+    This is a positional population count. The last row of `bits` is zeros, which fill up a group of examples.
     """
     ordered, starts = _by_cell_and_sign(cell, gains, drawn)
-    words, ones = bits.shape[1], Word(_NIBBLE_ONES)
-    nibbles, nothing = np.zeros(4 * words, Word), np.zeros(words, Word)
-    pairs, one = nibbles.view(np.uint8), Word(1)
-    n0, n1, n2, n3 = nibbles[:words], nibbles[words:], nibbles[2 * words :], nibbles[3 * words :]
+    words, size, rows = bits.reshape(-1), bits.shape[1], np.empty(7, Word)
+    nibbles = np.zeros(4 * size, Word)
+    pairs = nibbles.view(Byte)
+    counts.fill(0)
+    totals.fill(0)
     for key in range(2 * len(totals)):
         low, high = counts[key >> 1], counts[key >> 1, len(pairs) :]
         sign, end = np.int16(2 * (key & 1) - 1), starts[key + 1]
-        if sign < 0:
-            low.fill(0)
-            totals[key >> 1] = 0
         totals[key >> 1] += sign * (end - starts[key])
         for first in range(starts[key], end, _ROWS_A_NIBBLE):
-            for i in range(first, min(first + _ROWS_A_NIBBLE, end), 3):
-                x = bits[ordered[i]]
-                y = bits[ordered[i + 1]] if i + 1 < end else nothing
-                z = bits[ordered[i + 2]] if i + 2 < end else nothing
-                for w in range(words):
-                    odd, carry = x[w] ^ y[w] ^ z[w], x[w] & y[w] | z[w] & (x[w] ^ y[w])
-                    n0[w] += (odd & ones) + ((carry & ones) << one)
-                    n1[w] += (odd >> one & ones) + (carry & ones << one)
-                    n2[w] += (odd >> Word(2) & ones) + (carry >> one & ones << one)
-                    n3[w] += (odd >> Word(3) & ones) + (carry >> Word(2) & ones << one)
+            for seven in range(first, min(first + _ROWS_A_NIBBLE, end), 7):
+                for i in range(7):
+                    rows[i] = size * (ordered[seven + i] if seven + i < end else len(bits) - 1)
+                _add_seven(words, rows, nibbles)
             for b in range(len(pairs)):
                 low[b] += sign * np.int16(pairs[b] & 15)
                 high[b] += sign * np.int16(pairs[b] >> 4)
                 pairs[b] = 0
 
 
+def words_for(signals: int) -> int:
+    """Whole vectors of them, since the words after the last vector are taken one by one."""
+    return 4 * -(-signals // 256)
+
+
 def tally_places(signals: int) -> Codes:
     """Where `tally` keeps each signal."""
-    number, size = np.arange(signals), 8 * -(-signals // 64)
-    return np.asarray((number >> 2 & 1) * 4 * size + (number & 3) * size + (number >> 3))
+    number, half = np.arange(signals), 32 * words_for(signals)
+    return np.asarray((number >> 2 & 1) * half + (number >> 6) * 32 + (number & 3) * 8 + (number >> 3 & 7))
 
 
 @_compiled
@@ -288,10 +337,10 @@ def best_wire(
 
 
 @_compiled
-def rewire(cell: Codes, wire: int, source: Codes, table: Any) -> None:
-    kept, place = np.uint8(~(1 << wire)), np.uint8(wire)
+def rewire(cell: Codes, wire: int, source: Codes, test: Any) -> None:
+    bit = np.left_shift(Byte(1), Byte(wire))
     for r in range(len(cell)):
-        cell[r] = cell[r] & kept | _bit(table, source[r]) << place
+        cell[r] = cell[r] & ~bit | (bit if _passes(source[r], test) else Byte(0))
 
 
 @_compiled

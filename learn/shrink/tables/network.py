@@ -37,7 +37,8 @@ class Network:
         self.owners = np.concatenate([np.full(self.first_voter, -1), np.repeat(shape.voting, shape.votes)])
         nodes, windows = len(self.owners) - self.first_node, len(signals.windows.bits)
         self.row_of = np.concatenate([signals.window, windows + np.arange(nodes)])
-        self.tables = np.concatenate([signals.tables, np.zeros(nodes, np.uint64)])
+        self.tests = np.concatenate([signals.tests, np.tile(kernels.VALUE_TEST, (nodes, 1))])
+        self.tables = np.zeros(len(self.owners), np.uint64)
         self.luts = np.concatenate([signals.luts, np.ones(nodes)])
         self.wires = np.zeros((len(self.owners), MAX_LOOKUP_INPUTS), np.int64)
         self.readers = np.zeros(len(self.owners), np.int64)
@@ -86,12 +87,14 @@ class Network:
         return found[np.argsort(rank, kind="stable")], int(distances.max())
 
     def forward(self, codes: Codes) -> tuple[Codes, Codes]:
-        """The addresses [row of `row_of`, example] and the votes [class, example], for codes [window, example]."""
+        """The bytes [row of `row_of`, example] and the votes [class, example], for codes [window, example]."""
         cells = np.empty((self.row_of[-1] + 1, codes.shape[1]), np.uint8)
         cells[: len(codes)] = codes
         votes = np.zeros((self.shape.classes, codes.shape[1]), np.int16)
         votes[: self.shape.voting.start] = self.shape.votes // 2
-        kernels.forward(cells, self.row_of, self.tables, self.wires, self.owners, self.nodes, votes)
+        kernels.forward(
+            cells, self.row_of, self.tests, self.tables, self.wires, self.owners, self.nodes, votes
+        )
         return cells, votes
 
     def votes(self, codes: Codes) -> Codes:

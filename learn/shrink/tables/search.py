@@ -8,7 +8,6 @@ import logging
 import math
 from dataclasses import replace
 from itertools import count
-from statistics import geometric_mean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,9 +28,11 @@ _FEWEST_LUTS, _MOST_LUTS = 4, 8000
 _SHORT_ROUND, _LONG_ROUND = 30, 70  # sweeps
 _LONG_STEP, _FIRST_STEP, _LEAST_STEP = 1.7, 1.12, 1.04  # factors on the size
 _LEAST_PROGRESS = 0.3  # of the way to the limit, over two steps up
-_HEAD_START = 1.5  # short rounds need this many times the LUTs that the whole search will
+_HEAD_START = 1.3  # a forecast may be this many times the LUTs that the whole search will need
 _SCOUTING_SHARE, _TRIAL_SHARE = 0.15, 0.38  # of the time, by the end of each
 _NEAR_MISS = 0.4  # points; about what long rounds gain over short ones on the benchmarks
+_LUCK = 0.65  # of the margin: one and a half standard errors
+_PATIENCE = 2  # times its allowance, for a search in which nothing has qualified yet
 _SURE = 1.2  # standard errors by which a trial must win
 _FEWEST_ROUNDS, _MOST_ROUNDS = 3, 24
 # Nominal seconds for a table and a network up to these sizes. Larger ones get more, up to the most.
@@ -51,21 +52,29 @@ def _own(front: Front) -> list[Candidate]:
     return [each for each in front.candidates if each.kind == front.kind]
 
 
-def is_within_reach(front: Front) -> bool:
-    """Whether ever larger networks could qualify at a size that wins, if they gain as they have lately."""
+def _near_miss(front: Front) -> float:
+    """The least size at which a network fell so little short that longer training, or luck, may make it qualify."""
+    near = (
+        each.lut
+        for each in _own(front)
+        if each.score.bound - front.max_drop < max(_NEAR_MISS, _LUCK * each.score.margin)
+    )
+    return min(near, default=math.inf)
+
+
+def _forecast(front: Front) -> float:
+    """The size at which long rounds should qualify, from the short ones that did not.
+
+    Their gains are carried on in a straight line. That is too hopeful by about as much as long rounds gain.
+    """
     recent = _own(front)[-3:]
-    first, last = recent[0], recent[-1]
-    needed = last.lut * _LONG_STEP
-    if len(recent) == 3 and (gap := last.score.bound - front.max_drop) > 0:
-        gain = max(first.score.bound - last.score.bound, 1e-9)
-        needed = max(needed, last.lut * _LONG_STEP ** min(2 * gap / gain, 50))
-    return needed <= min(_HEAD_START * front.luts_to_beat, _MOST_LUTS)
+    gap, gain = recent[-1].score.bound - front.max_drop, recent[0].score.bound - recent[-1].score.bound
+    steps = 2 * gap / max(gain, 1e-9) if len(recent) == 3 and gap > 0 else 1
+    return float(min(recent[-1].lut * _LONG_STEP ** min(steps, 50), _FIRST_STEP * _near_miss(front)))
 
 
-def near_miss(front: Front) -> int | None:
-    """The least size at which a network fell so little short that longer training may make it qualify, and win."""
-    near = (each.lut for each in _own(front) if each.score.bound - front.max_drop < _NEAR_MISS)
-    return min((luts for luts in near if luts < front.luts_to_beat), default=None)
+def _is_within_reach(front: Front) -> bool:
+    return max(_forecast(front), _own(front)[-1].lut) <= min(_HEAD_START * front.luts_to_beat, _MOST_LUTS)
 
 
 class Search:
@@ -97,11 +106,11 @@ class Search:
 
     def _allowance(self, luts: float) -> float:
         """For the whole search."""
-        growth = max((self.job.features.size / _USUAL_CELLS) ** 0.65, (luts / _USUAL_LUTS) ** 0.4, 1)
+        growth = max((self.job.features.size / _USUAL_CELLS) ** 0.65, (luts / _USUAL_LUTS) ** 0.3, 1)
         return float(self.front.effort * min(_SECONDS * growth, _MOST_SECONDS))
 
-    def _rough_size(self, trainer: Trainer, luts: float, seconds: float) -> float | None:
-        """By long steps until the verdict changes. None if nothing qualifies in that time, or is likely to."""
+    def _rough_size(self, trainer: Trainer, luts: float, seconds: float) -> float:
+        """By long steps, until the verdict changes, the time is spent, or nothing is likely to qualify."""
         grew, front = None, self.front
         for _ in progress(count(), "sizing the tables"):
             grow = self._round(trainer, luts, _SHORT_ROUND).grow
@@ -109,10 +118,10 @@ class Search:
             if grew == (not grow):
                 return float(luts * step**0.5)
             spent = self.seconds > seconds or front.out_of_time
-            if spent or luts * step < _FEWEST_LUTS or (grow and not is_within_reach(front)):
+            if spent or luts * step < _FEWEST_LUTS or (grow and not _is_within_reach(front)):
                 break
             grew, luts = grow, luts * step
-        return luts if front.best(front.kind) else None
+        return luts
 
     def _alternatives(self, usual: Recipe) -> list[list[dict[str, Any]]]:
         """For each choice, the changes to try. Those that tend to matter most come first."""
@@ -149,13 +158,15 @@ class Search:
                     break
         return recipe
 
-    def _staircase(self, trainer: Trainer, luts: float) -> None:
+    def _staircase(self, trainer: Trainer, luts: float, fewest: int) -> None:
         step, grew, smallest, gaps = _FIRST_STEP, False, math.inf, list[float]()
         until = self._allowance(luts)
         affordable = (until - self.seconds) / _FEWEST_ROUNDS / sweep_seconds(luts)
         sweeps = int(np.clip(affordable, _SHORT_ROUND, _LONG_ROUND))
         for done in progress(range(_MOST_ROUNDS), "training the tables"):
-            if (done >= _FEWEST_ROUNDS and self.seconds > until) or self.front.out_of_time:
+            ends = self.seconds + sweeps * sweep_seconds(luts) / 2
+            limit = until if self.front.best(self.front.kind) else _PATIENCE * until
+            if (done >= fewest and ends > limit) or self.front.out_of_time:
                 return
             grow, gap = self._round(trainer, luts, sweeps)
             if not grow:
@@ -170,33 +181,36 @@ class Search:
             down = step ** np.clip(1 - gap, 1, 3)  # further for each point to spare
             luts = max(min(luts * step**0.5, smallest * 0.99) if grow else luts / down, _FEWEST_LUTS)
 
-    def _finish(self, trainer: Trainer, luts: float) -> None:
+    def _finish(self, trainer: Trainer, luts: float, fewest_rounds: int = _FEWEST_ROUNDS) -> None:
         if self.front.out_of_time:
             return
         _log.info("Training a network of about %s look-up tables", f"{luts:,.0f}")
         recipe = self._best_recipe(trainer.recipe, luts)
         _log.debug("%s", recipe)
-        self._staircase(trainer if recipe == trainer.recipe else self._trainer(recipe), luts)
+        self._staircase(trainer if recipe == trainer.recipe else self._trainer(recipe), luts, fewest_rounds)
 
     def _usual_trainer(self) -> Trainer:
         fine = self.examples.image is not None and self.examples.image.is_fine
         return self._trainer(Recipe(usual_bits(self.job), warp=float(fine)))
 
-    def run_if_easy(self) -> None:
-        """The whole search, if a network qualifies soon. If none does, the other students may well win."""
-        trainer = self._usual_trainer()
-        first = (_FIRST_LUTS + _LUTS_A_CLASS * len(self.job.model.labels)) * (
-            6 / trainer.network.shape.arity
-        ) ** 2
-        if luts := self._rough_size(trainer, first, _SCOUTING_SHARE * self._allowance(first)):
-            self._finish(trainer, luts)
-
-    def resume(self) -> None:
+    def _resume(self, trainer: Trainer, luts: float) -> None:
         """Go on from the networks that fell short, now that the size to beat is known."""
-        front, trainer, luts = self.front, self._usual_trainer(), None
-        if is_within_reach(front):
-            start = _LONG_STEP * _own(front)[-1].lut
-            luts = self._rough_size(trainer, start, self._allowance(start))
-        # Few rounds are left at this size, so they start between the near miss and the size that is known to do.
-        if sizes := [size for size in (luts, near_miss(front)) if size]:
-            self._finish(trainer, geometric_mean(sizes))
+        front, until = self.front, _PATIENCE * self._allowance(_forecast(self.front))
+        while _is_within_reach(front) and self.seconds < until and not front.out_of_time:
+            luts = float(np.clip(_forecast(front), _FIRST_STEP**3 * luts, _LONG_STEP * luts))
+            if not self._round(trainer, luts, _SHORT_ROUND).grow:
+                self._finish(trainer, luts / _FIRST_STEP**2, fewest_rounds=1)
+                return
+        if _near_miss(front) < front.luts_to_beat:
+            self._finish(trainer, _near_miss(front))
+
+    def run(self) -> None:
+        """Large networks train slowly, so unless one qualifies soon, the other students go first."""
+        trainer = self._usual_trainer()
+        first: float = _FIRST_LUTS + _LUTS_A_CLASS * len(self.job.model.labels)
+        first *= (6 / trainer.network.shape.arity) ** 2
+        luts = self._rough_size(trainer, first, _SCOUTING_SHARE * self._allowance(first))
+        if self.front.best(self.front.kind):
+            self._finish(trainer, luts)
+        elif _is_within_reach(self.front) or _near_miss(self.front) < self.front.luts_to_beat:
+            self.front.postponed.append((lambda: self._resume(trainer, luts), _forecast(self.front)))

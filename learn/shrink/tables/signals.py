@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from netlathe.gen.netlist.cells import logic_luts
-from netlathe.gen.netlist.logic import table_of
 from netlathe.learn.shrink.job import Job
 from netlathe.learn.shrink.ports import Ports, Windows
 from netlathe.reference.arrays import Codes, Floats
@@ -57,34 +56,33 @@ class Signals:
     window: Codes
     bit: Codes  # which of the code's bits the signal is, or -1
     threshold: Codes  # for a comparison, the least code at which it is 1
-    tables: Codes  # by code
     luts: Floats  # paid by its first reader
 
     @classmethod
     def of(cls, job: Job, ports: Ports, bits: int) -> "Signals":
         windows, device = _windows(job, ports, bits), job.options.device
         lanes = ports.open_whole()[1]
-        found = [(0, -1, 0, 0, 0.0)]
+        found = [(0, -1, 0, 0.0)]
         for window, (feature, count) in enumerate(zip(windows.feature, windows.bits.tolist(), strict=True)):
             # The field's bits above the window, which the core must test so that nothing wraps.
             inside = round(np.log2(windows.width[window] / ports.step[feature]))
             above = 0 if ports.free[feature] else max(int(lanes.bits[feature]) - inside, 0)
             for bit in range(count):
                 tested = 0 if not above else above + min(count - bit, 3) - 1
-                table = table_of(count, lambda code: code >> bit & 1)  # noqa: B023
-                found.append((window, bit, 0, table, logic_luts(1 + tested, device)))
+                found.append((window, bit, 0, logic_luts(1 + tested, device)))
             for least in range(1, 1 << count):
                 if tested := count - (least & -least).bit_length():
-                    table = (1 << (1 << count)) - (1 << least)
-                    found.append((window, -1, least, table, logic_luts(1 + tested + above, device)))
-        *numbers, tables, luts = zip(*found, strict=True)
-        own, place, threshold = map(np.array, numbers)
-        return cls(
-            ports, windows, own, place, threshold, np.array(tables, np.uint64), np.array(luts, np.float64)
-        )
+                    found.append((window, -1, least, logic_luts(1 + tested + above, device)))
+        return cls(ports, windows, *map(np.array, zip(*found, strict=True)))
 
     def __len__(self) -> int:
-        return len(self.tables)
+        return len(self.window)
+
+    @property
+    def tests(self) -> Codes:
+        """[signal, 2]: a mask and a least value. The signal is 1 where `code & mask >= least`."""
+        masks = np.where(self.bit >= 0, 1 << self.bit.clip(0), 0xFF * (self.threshold > 0))
+        return np.column_stack([masks, self.threshold.clip(1)]).astype(np.uint8)
 
     def codes(self, features: Floats) -> Codes:
         """[window, row], for features [row, feature]."""

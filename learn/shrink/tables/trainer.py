@@ -24,9 +24,11 @@ _STEP, _STEP_DECAY, _LARGEST_STEP = 6.3, 0.8, 4.0  # the logit of one vote is _S
 _PRICE = 0.04  # of all the LUTs together, in loss, at first
 _PRICE_GAIN, _MOST_PRICE_CHANGE = 2.0, 0.2
 _FEWEST_EXAMPLES, _EXAMPLES_A_LUT, _MOST_EXAMPLES = 8192, 24, 12288  # in a round's first batch
-_GROWTH = 4  # of the batch, through a round
+# Of the batch, through a round. A larger network would learn a small batch by heart.
+_LEAST_GROWTH, _LUTS_A_GROWTH, _MOST_GROWTH = 4, 64, 20
+_MOST_BATCH_BYTES = 300 << 20
 _SEEN = 4  # examples looked at for each that is drawn into a batch
-_SAMPLED = 24  # times the root of the batch's size
+_SAMPLED, _MOST_SAMPLED = 24, 8000  # times the root of the batch's size
 _SETTLING_SHARE = 0.12
 _POOL_BATCHES, _MOST_POOL_BYTES = 32, 320 << 20
 _RENEWED_SHARE = 0.2  # of the pool of examples, in each round
@@ -48,8 +50,12 @@ def _first_batch(luts: float) -> int:
     return int(np.clip(_EXAMPLES_A_LUT * luts, _FEWEST_EXAMPLES, _MOST_EXAMPLES))
 
 
+def _growth(luts: float) -> float:
+    return min(max(luts / _LUTS_A_GROWTH, _LEAST_GROWTH), _MOST_GROWTH)
+
+
 def sweep_seconds(luts: float) -> float:
-    return _NODE_SECONDS * _first_batch(luts) * luts
+    return float(_NODE_SECONDS * _first_batch(luts) * luts * (_growth(luts) / _LEAST_GROWTH) ** 0.25)
 
 
 class Trainer:
@@ -87,7 +93,8 @@ class Trainer:
     def train(self, luts: float, sweeps: int) -> None:
         """One round towards about that many LUTs. The batch grows, which anneals the descent."""
         first, shape = _first_batch(luts), self.shape_for(luts)
-        self._renew_examples(first * min(max(sweeps // 2, _SEEN * _GROWTH), _POOL_BATCHES))
+        growth = min(_growth(luts), _MOST_BATCH_BYTES / first / (luts + 4 * len(self.signals.windows.bits)))
+        self._renew_examples(round(first * min(max(sweeps // 2, _SEEN * growth), _POOL_BATCHES)))
         self.seconds += sweeps * sweep_seconds(luts)
         size = max(luts - _head_luts(shape), 1)
         voters = self.network.voters.reshape(len(shape.voting), -1)
@@ -99,12 +106,12 @@ class Trainer:
         )
         descent = Descent(self.network, self.generator)
         for done in np.arange(sweeps) / sweeps:
-            count = round(first * _GROWTH ** (done * done))
+            count = round(first * growth ** (done * done))
             batch = self._batch(count)
             if done >= 1 - _SETTLING_SHARE:
                 descent.settle(batch)
                 continue
-            descent.sweep(batch, self.price / luts, round(_SAMPLED * count**0.5))
+            descent.sweep(batch, self.price / luts, min(round(_SAMPLED * count**0.5), _MOST_SAMPLED))
             error = _PRICE_GAIN * np.log(self.network.size / size)
             self.price = np.clip(
                 self.price * np.exp(error.clip(-_MOST_PRICE_CHANGE, _MOST_PRICE_CHANGE)),
