@@ -28,7 +28,7 @@ def signed_digits(value: int) -> tuple[tuple[int, bool], ...]:
 
 def nearest_power(values: Floats) -> Floats:
     """The signed power of two nearest to each value."""
-    return np.asarray(np.copysign(np.ldexp(0.5, np.frexp(np.abs(values) * (4 / 3))[1]), values))
+    return np.asarray(np.copysign(np.ldexp(0.5, np.frexp(values * (4 / 3))[1]), values))
 
 
 def digit_counts(values: Codes) -> Codes:

@@ -29,9 +29,10 @@ from netlathe.support.progress import progress
 _TRIALS = 12
 _UNPRICED_BITS = (10, 14)
 _CLOSE_ENOUGH = 1.06  # between a passing noise and a failing one
-_NEARLY_SPENT = 0.975  # of the limit; what is left is within the scatter from one trial to the next
+_NEARLY_SPENT = 0.95  # of the limit; what is left is within the scatter from one trial to the next
 # The bound scatters by this factor, so a miss by less does not rule out a coarser trial.
 _SCATTER, _SECOND_CHANCES = 1.05, 2
+_PART_SCATTER = 1.4
 _FINEST, _COARSEST = 1e-9, 1.0
 _WITH_FIXED_WIDTH = 1.15  # the free widths may add this much to the error that the fixed one causes
 
@@ -60,7 +61,9 @@ def _next_noise(passed: _Trial | None, failed: _Trial | None, limit: float, atte
         share = np.clip(np.log(limit / low) / np.log(high / low), 0.2, 0.8)
         return float(passed.noise * (failed.noise / passed.noise) ** share)
     if passed:
-        return min(passed.noise * min(1.05 * limit / (passed.verdict.bound or limit / 8), 8), _COARSEST)
+        # The bound on a rare class scatters, and can often be balanced, so the overall error steers.
+        error = max(passed.verdict.overall, passed.verdict.bound / _PART_SCATTER, limit / 8)
+        return min(passed.noise * limit / error, _COARSEST)
     assert failed
     if failed.noise <= _FINEST:
         return None

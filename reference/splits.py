@@ -25,13 +25,20 @@ def row_groups(rows: Floats) -> Codes:
         return np.zeros(len(rows), np.intp)
     step = max(_CELLS_A_BLOCK * len(rows) // rows.size, 1)
     digests = np.concatenate([_digests(rows[start : start + step]) for start in range(0, len(rows), step)])
+    if np.diff(np.sort(digests)).all():  # far quicker than finding their order
+        return np.arange(len(rows))
     _, first, groups = np.unique(digests, return_index=True, return_inverse=True)
     return np.asarray(np.argsort(np.argsort(first))[groups])
 
 
+def firsts_of(groups: Codes) -> Codes:
+    """The first row of each of the `row_groups`."""
+    return np.flatnonzero(np.diff(np.maximum.accumulate(groups), prepend=-1))
+
+
 def first_copies(rows: Floats) -> Codes:
     """The indices of the rows that repeat no earlier one."""
-    return np.unique(row_groups(rows), return_index=True)[1]
+    return firsts_of(row_groups(rows))
 
 
 def split_indices(rows: Floats, share: float, seed: int, classes: Codes | None = None) -> tuple[Codes, Codes]:
@@ -40,7 +47,7 @@ def split_indices(rows: Floats, share: float, seed: int, classes: Codes | None =
     With `classes`, each class is split in proportion, and keeps at least one row.
     """
     groups = row_groups(rows)
-    first = np.unique(groups, return_index=True)[1]
+    first = firsts_of(groups)
     order = np.random.default_rng(seed).permutation(len(first))
     if classes is not None:
         order = order[np.argsort(classes[first][order], kind="stable")]

@@ -33,7 +33,9 @@ _TAILS_SHARE = 1 / 8  # of a classifier's tolerance, for the rows beyond those t
 
 
 def whole_columns(rows: Floats) -> Codes:
-    return np.asarray((rows == np.rint(rows)).all(axis=0))
+    whole = np.asarray((rows[:_ROWS_FOR_GRIDS] == np.rint(rows[:_ROWS_FOR_GRIDS])).all(axis=0))
+    whole[whole] = (rows[:, whole] == np.rint(rows[:, whole])).all(axis=0)
+    return whole
 
 
 def declared_ranges(
@@ -105,9 +107,11 @@ class Domain:
             _RAREST_FOR_NUMBERS if self.numeric else _TAILS_SHARE * options.tolerance / 100 / len(columns)
         )
         self.limits = self._limits()
-        moving = np.where(self.drifting, np.diff(distinct, axis=0, prepend=distinct[:1]), distinct)
+        moving, self._extremes = distinct, self.seen
+        if self.drifting.any():
+            moving = np.where(self.drifting, np.diff(distinct, axis=0, prepend=distinct[:1]), distinct)
+            self._extremes = np.stack([moving.min(axis=0), moving.max(axis=0)])
         self._tails = Tails.of(moving[:: 1 + moving.size // _CELLS_FOR_TAILS])
-        self._extremes = np.stack([moving.min(axis=0), moving.max(axis=0)])
         self._closed = self._closed_ends(rows, distinct) | (not options.tolerance)
         self.rows = len(distinct)
         self.reach = self._covering(self.passed_with(self.rarest or 1))  # of all the rows that are made up
@@ -155,10 +159,11 @@ class Domain:
 
     def _closed_ends(self, rows: Floats, distinct: Floats) -> Codes:
         """The ends that have no tail: of a category, a flag or a sensor that saturates."""
-        at_ends, repeats = (np.stack([(x == end).sum(axis=0) for end in self.seen]) for x in (distinct, rows))
         extent = self.seen[1] - self.seen[0]
+        at_ends = np.stack([(distinct == end).sum(axis=0) for end in self.seen])
         # Where the distinct rows are just one column's whole numbers, the repeats are the only evidence.
-        at_ends = np.where(self.whole & (extent + 1 == len(distinct)), repeats, at_ends)
+        counting = self.whole & (extent + 1 == len(distinct))
+        at_ends[:, counting] = [(rows[:, counting] == end).sum(axis=0) for end in self.seen[:, counting]]
         closed = (at_ends >= _ROWS_AT_A_LIMIT) | self.categorical | (self.whole & (extent <= 1))
         return np.asarray(closed & ~self.drifting)
 
@@ -190,8 +195,10 @@ class Domain:
         beyond = np.ptp(self.seen, axis=0) * min(0.25, _ROWS_PAST_AN_END / self.rows) * ~self._closed
         low, high = np.clip(self.seen + SIGNS * beyond, *self.limits)
         kept = np.clip(values, low, high)
-        turns = np.where(values < low, *~(self._closed | self.drifting))
-        return np.asarray(np.clip(kept + (kept - values) * turns, low, high))
+        past = np.nonzero(kept != values)
+        turns = ~(self._closed | self.drifting)[1 * (values[past] > kept[past]), past[-1]]
+        kept[past] = np.clip(kept[past] + (kept[past] - values[past]) * turns, low[past[-1]], high[past[-1]])
+        return np.asarray(kept)
 
     def like_the_rows(self, values: Floats) -> Floats:
         """Made-up values [..., column], brought within the limits and onto the grids that the rows are on."""

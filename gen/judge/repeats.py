@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from netlathe.reference.arrays import Codes, Floats
-from netlathe.reference.splits import first_copies, row_groups
+from netlathe.reference.splits import first_copies, firsts_of, row_groups
 
 OFTEN = 1e-3  # a row that is this share of the table is judged by itself
 # Rows are nearly the same if they share a cell that is this much of each column's spread. They are repeats with
@@ -38,7 +38,8 @@ def _one_of_each_cluster(rows: Floats) -> Codes | None:
 
 
 def repeats_in(rows: Floats) -> Repeats:
-    _, first, counts = np.unique(row_groups(rows), return_index=True, return_counts=True)
+    groups = row_groups(rows)
+    first, counts = firsts_of(groups), np.bincount(groups)
     distinct = rows if len(first) == len(rows) else rows[first]
     if (kept := _one_of_each_cluster(distinct)) is not None:
         # A class's boundary may run through a cluster, so the rows as they came are judged as well.

@@ -198,7 +198,7 @@ def quantise_inputs(
         rows.studies[key] = [
             _entry(name, values, _Chooser(spread, price * luts, rows.domain, index, options), price, options)
             for index, (name, values, spread, luts) in enumerate(
-                zip(names, rows.given.T, spreads, luts_a_bit, strict=True)
+                zip(names, rows.domain.seen.T, spreads, luts_a_bit, strict=True)
             )
         ]
     fields, shifts, limits = zip(*rows.studies[key], strict=True)

@@ -44,7 +44,7 @@ def nearest_digits(target: Floats, curvature: Floats, price: Floats) -> tuple[Fl
     while True:
         rest = target - value
         size = np.abs(rest)
-        power = np.maximum(nearest_power(size), 1)
+        power = nearest_power(np.maximum(size, 1))
         worthwhile = curvature * power * (2 * size - power) > price
         if not worthwhile.any():
             return value, digits

@@ -30,24 +30,31 @@ class Surgeon:
 
     def __init__(self, weights: Floats, inverse: Floats, free: Codes) -> None:
         """`inverse` is G, [neuron, input, input]. Only the `free` weights are offered for pinning."""
-        self.weights, self.inverse = weights.astype(np.float64), inverse.copy()
+        self.weights, self._inverse = weights.astype(np.float64), inverse
         self.free = np.broadcast_to(free, weights.shape).copy()
+        self.pivots = np.einsum("nii->ni", inverse).copy()  # G's diagonal, after the eliminations so far
+        # Those are kept apart, as in a left-looking Cholesky factorisation, since each step needs only one row of G.
+        self._rows, self._ratios = np.zeros(inverse.shape), np.zeros(inverse.shape)
+        self._pinned = np.zeros(len(weights), np.intp)
 
     def harms(self, targets: Floats | float) -> Floats:
         """The cost of pinning each free weight at its target. It is infinite for the others."""
-        pivots = np.where(self.free, np.einsum("nii->ni", self.inverse), 1)
-        return np.where(self.free, (self.weights - targets) ** 2 / pivots, np.inf)
+        squares = (self.weights - targets) ** 2
+        return np.asarray(
+            np.divide(squares, self.pivots, out=np.full(squares.shape, np.inf), where=self.free)
+        )
 
     def pin(self, neurons: Codes, places: Codes, values: Floats | float) -> None:
         """Set one weight of each of these neurons for good, and move its others to make up for that."""
-        at = (neurons, places)
-        rows = self.inverse[at]
-        ratios = rows / self.inverse[*at, places][:, None]
+        at, steps = (neurons, places), self._pinned[neurons]
+        earlier = np.zeros((len(self.free), 1, count := steps.max(initial=0)))
+        earlier[neurons, 0] = self._ratios[neurons, :count, places]
+        rows = self._inverse[at] - (earlier @ self._rows[:, :count])[neurons, 0]
+        ratios = rows / rows[np.arange(len(rows)), places][:, None]
         self.weights[neurons] += (values - self.weights[at])[:, None] * ratios
-        self.inverse[slice(None) if len(neurons) == len(self.free) else neurons] -= (
-            ratios[:, :, None] * rows[:, None]
-        )
-        self.weights[at], self.free[at] = values, False
+        self.pivots[neurons] -= ratios * rows
+        self._rows[neurons, steps], self._ratios[neurons, steps] = rows, ratios
+        self.weights[at], self.free[at], self._pinned[neurons] = values, False, steps + 1
 
     def prune(self, worth_of_harm: Floats) -> None:
         """Zero the weights that are not worth keeping, the least first. `worth_of_harm` is 1 over what each costs."""

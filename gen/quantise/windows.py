@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from netlathe.reference.arrays import Codes, Floats
+from netlathe.reference.arrays import Floats
 from netlathe.reference.models.activations import Activation
 from netlathe.reference.ports import Span
 
@@ -51,15 +52,18 @@ class Spread:
         quantiles = values[np.linspace(0, len(values) - 1, _THRESHOLDS // 2).astype(int)]
         levels = np.unique([*quantiles, *np.linspace(values[0], values[-1], _THRESHOLDS // 2)])
         results = function(values)
-        at_levels, results = function(levels) - np.median(results), results - np.median(results)
+        centre = results[len(results) // 2]  # so that the moments do not cancel
+        at_levels, results = function(levels) - centre, results - centre
         moments = np.stack([weights, weights * results, weights * results**2])
+        # Summed between each level and the next. A value that is on a level suffers nothing from it either way.
+        starts = np.searchsorted(values, levels)
+        between = np.add.reduceat(moments, starts, axis=1) * (np.diff(starts, append=len(values)) > 0)
 
-        def tail(ordered: Floats, counts: Codes) -> Floats:
-            mass, first, second = np.pad(ordered.cumsum(axis=1), ((0, 0), (1, 0)))[:, counts]
+        def distortion(mass: Floats, first: Floats, second: Floats) -> Floats:
             return np.asarray(np.maximum(second - 2 * at_levels * first + at_levels**2 * mass, 0) ** 0.5)
 
-        below = tail(moments, np.searchsorted(values, levels))
-        above = tail(moments[:, ::-1], len(values) - np.searchsorted(values, levels, side="right"))
+        below = distortion(*np.hstack([np.zeros((3, 1)), between[:, :-1].cumsum(axis=1)]))
+        above = distortion(*between[:, ::-1].cumsum(axis=1)[:, ::-1])
         return cls(levels, below, above, float(weights @ function.slope(values) ** 2))
 
     @property
@@ -86,6 +90,15 @@ class Spread:
         )
         return below**2 + above**2
 
+    @cached_property
+    def _balance(self) -> float:
+        return float(np.interp(0, self.root_below - self.root_above, self.levels))
+
+    def least_saturation(self, extents: Floats) -> Floats:
+        """A bound for windows of these extents: one end of each is within half of it from any given level."""
+        below = np.interp(self._balance - extents / 2, self.levels, self.root_below)
+        return np.minimum(below, np.interp(self._balance + extents / 2, self.levels, self.root_above)) ** 2
+
 
 def best_window(
     spread: Spread,
@@ -108,12 +121,18 @@ def best_window(
     origins = np.broadcast_to(origins, steps.shape)
     holding_all = np.ceil(np.log2(np.maximum(high - (origins if from_origin else low), 0) / steps + 1))
     widths: Floats = np.clip(holding_all[:, None] - _BITS_SAVED, 1, max_bits)
-    # Most steps would lose even if they saturated for free.
     unsaturated = costs[:, None] + bit_cost(widths)
-    whole = (holding_all < max_bits) & (holding is None)
-    tried = np.flatnonzero(unsaturated.min(axis=1) <= unsaturated[whole, 0].min(initial=np.inf))
-    origin, step, bits = origins[tried, None, None], steps[tried, None, None], widths[tried, :, None]
-    size = np.exp2(bits)
+    # Branch and bound: most pairs of a step and a width must lose to a window that saturates nothing.
+    to_beat = unsaturated[holding_all < max_bits, 0].min(initial=np.inf)
+    worthy = unsaturated <= to_beat
+    worthy[:, 1:] &= widths[:, 1:] < widths[:, :-1]
+    if not from_origin:  # each has many positions to try
+        extents = (np.exp2(widths) * steps[:, None])[worthy]
+        held = min(holding[1], high) - max(holding[0], low) if holding else 0
+        least = spread.least_saturation(extents) + _FORBIDDEN * (extents < held * (1 - 1e-9))
+        worthy[worthy] = unsaturated[worthy] + least <= to_beat
+    tried = np.nonzero(worthy)[0]
+    origin, step, size = origins[tried, None], steps[tried, None], np.exp2(widths[worthy])[:, None]
     if from_origin:
         first = np.zeros_like(size)
     else:
@@ -121,15 +140,15 @@ def best_window(
         start = low + (high - low - (size - 1) * step) * _POSITIONS
         first = np.rint((start - origin) / step / grain) * grain
     saturation = spread.saturation(origin + first * step, origin + (first + size - 1) * step)
-    total = unsaturated[tried, :, None] + saturation
+    total = unsaturated[worthy][:, None] + saturation
     if holding:
         under = origin + (first - 0.5) * step - max(holding[0], low)
         over = min(holding[1], high) - origin - (first + size - 0.5) * step
         short = np.maximum(np.maximum(under, over) / (high - low or 1), 0)
         total = total + _FORBIDDEN * ((short > 1e-12) + short)
-    at = np.unravel_index(total.argmin(), total.shape)
-    code, count = int(first[at]), int(size[at[0], at[1], 0])
-    return Window(float(total[at]), int(tried[at[0]]), float(step[at[0], 0, 0]), Span(code, code + count - 1))
+    at = pair, _ = divmod(int(total.argmin()), total.shape[1])
+    code, count = int(first[at]), int(size[pair, 0])
+    return Window(float(total[at]), int(tried[pair]), float(step[pair, 0]), Span(code, code + count - 1))
 
 
 def rounding_variance(steps: Floats, unit: Floats | float) -> Floats:

@@ -40,7 +40,7 @@ AnyNode = (
 )  # fmt: skip
 Tail = Literal["none", "softmax", "log_softmax"]
 MAX_VALUES = 1 << 23  # that one sample gives in all the nodes together, windows included
-_VALUES_A_CHUNK = 1 << 21  # of a streamed graph, whose rows are evaluated a few at a time
+_VALUES_A_CHUNK, _FEWEST_DENSE_ROWS = 1 << 21, 256
 
 
 class Dense(Struct, frozen=True, eq=False):
@@ -199,11 +199,13 @@ class Graph(Model, frozen=True, kw_only=True, eq=False):
 
     def chunks(self, rows: int) -> list[slice]:
         """Runs of rows that are few enough to be evaluated together."""
-        if not (self.input_stream or self.output_stream) or (self.is_stateful and not self.run_length):
+        if self.is_stateful and not self.run_length:
             return [slice(0, rows)]
         # A recurrence takes one step at a time, so it needs more rows to keep NumPy busy.
         recurs = any(isinstance(node, State) for node in self.nodes)
         each = max(_VALUES_A_CHUNK * (4 if recurs else 1) // self.size, 1)
+        if not (recurs or self.is_stateful or self.input_stream or self.output_stream):
+            each = max(each // 8, _FEWEST_DENSE_ROWS)  # few enough to stay in the cache
         each += -each % (self.run_length or 1)
         return [slice(start, min(start + each, rows)) for start in range(0, max(rows, 1), each)]
 

@@ -91,7 +91,7 @@ def fix(layer: Layer, view: Curvature, share: float, step: float, prices: Floats
     for turn in range(int(counts.max())):
         neurons = np.flatnonzero(counts > turn)
         lanes = order[neurons, turn]
-        weights, curvature = surgeon.weights[neurons, lanes], 1 / surgeon.inverse[neurons, lanes, lanes]
+        weights, curvature = surgeon.weights[neurons, lanes], 1 / surgeon.pivots[neurons, lanes]
         if step:
             values = _on_steps(weights, step, layer.stored_bits)
         else:
