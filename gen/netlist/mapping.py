@@ -15,15 +15,15 @@ from netlathe.reference.design import Resources
 Values = dict[Node, Word]
 
 # LUTs for each cell of a kind. Those other than 1 are fitted: synthesis shares more of xc7's logic than the greedy
-# packing does, and widens ECP5's for speed. A "deep lut" reads another; a table is twigs, branches and boughs.
+# packing does. A "deep lut" reads another; a table is twigs, branches and boughs.
 _LUTS = {
     "xc7": {"lut": 0.97, "deep lut": 0.9, "branch": 0.8, "bough": 0.7, "table": 1, "fixed": 1},
     "ecp5": {
-        "lut": 0.87,
-        "deep lut": 1.2,
-        "twig": 0.4,
-        "branch": 0.5,
-        "bough": 0.8,
+        "lut": 0.99,
+        "deep lut": 0.87,
+        "twig": 0.34,
+        "branch": 0.85,
+        "bough": 1.0,
         "table": 1.18,
         "fixed": 1,
         "column": 1,
