@@ -77,7 +77,7 @@ fuzz: $(VENV)/.ready-dev simulators
 
 test: $(VENV)/.ready-dev simulators
 	@PYTHON=$(BIN)/python scripts/need verilator
-	$(BIN)/pytest -n 2 $(TESTS)
+	$(BIN)/pytest -n 2 --dist worksteal $(TESTS)
 
 bench: $(VENV)/.ready-dev simulators
 	$(BIN)/python -m bench $(BENCH)

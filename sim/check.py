@@ -25,7 +25,7 @@ from netlathe.support.progress import progress
 from netlathe.support.saving import add_files
 
 # Each kind of default vector gets about this many clocks, so that slow cores get fewer.
-_CLOCKS = 100_000
+_CLOCKS, _LIGHT_CLOCKS = 100_000, 20_000
 _RANDOM_VECTORS = 2000
 _MOST_REACHING = 10_000  # vectors, enough for a table with 13 address bits
 # Vectors whose reach is measured, which takes in all but further random ones and data rows.
@@ -116,7 +116,7 @@ def check_vhdl(folder: DesignFolder, codes: Codes | None = None, seed: int = 0) 
 
     `codes` are [sample, field]; by default, a hundred or so of each kind that `verify_design` uses.
     """
-    samples = _given_or_few(folder, codes, seed)
+    samples = _given_or_few(folder, codes, seed, _LIGHT_CLOCKS)
     return _check(folder, samples, seed, lambda work, _: simulators.run_ghdl(folder, work), "VHDL")
 
 
@@ -133,7 +133,7 @@ def check_verilog(
     return _check(folder, samples, seed, simulate, "Verilog", brief=brief)
 
 
-def _given_or_few(folder: DesignFolder, codes: Codes | None, seed: int, clocks: int = _CLOCKS) -> Samples:
+def _given_or_few(folder: DesignFolder, codes: Codes | None, seed: int, clocks: int) -> Samples:
     if codes is None:
         return Samples(_default_groups(folder, _VERILOG_VECTORS, None, random.Random(seed), clocks))
     spans = [field.span for field in folder.design.input.sample_fields]

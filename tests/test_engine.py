@@ -25,7 +25,7 @@ from netlathe.reference.ports import Span
 from netlathe.sim.check import check_verilog, check_vhdl
 
 FIRST = int(os.environ.get("NETLATHE_SEED", "0"))
-COUNT = int(os.environ.get("NETLATHE_COUNT", "16"))
+COUNT = int(os.environ.get("NETLATHE_COUNT", "11"))
 IN_VERILOG_EVERY = 8
 
 

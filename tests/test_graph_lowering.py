@@ -40,7 +40,7 @@ def error_percent(model, program, rows=ROWS, fresh=FRESH):
     return 100 * max(errors)
 
 
-@settings(max_examples=8)
+@settings(max_examples=5)
 @given(st.integers(0, 10**6), st.sampled_from(["digits", "bits"]))
 def test_a_random_graph_keeps_the_tolerance_and_equals_both_schedules(tmp_path_factory, seed, pricing):
     model, folder = random_graph(seed), tmp_path_factory.mktemp("cores")

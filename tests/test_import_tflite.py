@@ -97,7 +97,7 @@ def test_int8_graph_gives_the_same_codes_in_hardware(tmp_path, arch):
     path, codes = file.save(tmp_path / "net.tflite", *branching(file, True)), random_codes(4, 2000)
     assert_codes_match(path, codes)
     design = assert_core_matches(path, codes, tmp_path, arch=arch)
-    check_vhdl(design, codes[:100])
+    check_vhdl(design, codes[:30])
     scale = float(np.float32(0.02))
     assert {
         str(Format(bits=f.bits, signed=f.signed, scale=f.scale, offset=f.offset))

@@ -440,6 +440,17 @@ def test_a_column_that_is_idle_in_a_few_rows_is_followed_as_far_as_the_model_saw
     assert 100 * np.sqrt(np.mean((given - wanted) ** 2)) / np.ptp(wanted[fresh["burst"] == 0]) <= 0.5
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_burst_that_no_row_shows_may_outweigh_all_the_other_columns(sign, tmp_path):
+    from sklearn.linear_model import LinearRegression
+
+    rows, fresh = np.split(np.random.default_rng(0).normal(size=(20_040, 3)), [40])
+    model = LinearRegression().fit(rows, rows @ [2, 1, 1])
+    rows[:, 0], fresh[:, 0] = 0, sign * (fresh[:, 0] > 1.75) * np.random.default_rng(1).exponential(3, 20_000)
+    (given,) = netlathe.predict(netlathe.generate(model, data=rows, output=tmp_path), fresh).values()
+    assert 100 * np.sqrt(np.mean((given - model.predict(fresh)) ** 2)) / np.ptp(model.predict(rows)) <= 0.5
+
+
 def test_repeats_of_a_whole_number_s_extreme_do_not_close_its_tail(tmp_path):
     from sklearn.linear_model import LinearRegression
 

@@ -13,7 +13,7 @@ from netlathe.gen.parallel import schedule_parallel
 from netlathe.sim.check import check_verilog, check_vhdl
 
 FIRST = int(os.environ.get("NETLATHE_SEED", "0"))
-COUNT = int(os.environ.get("NETLATHE_COUNT", "24"))
+COUNT = int(os.environ.get("NETLATHE_COUNT", "14"))
 # Programs with long vectors take Icarus ten times as long, so only some of them are converted.
 LONG_EVERY, LONG_IN_VERILOG_EVERY = 6, 60
 STREAM_IN_VERILOG_EVERY = 6

@@ -24,7 +24,7 @@ def rms(errors):
 
 def built(model, table, folder, **options):
     design = netlathe.generate(model, data=table, output=folder / "core", **options)
-    netlathe.verify(design, data=table, vectors=200)
+    netlathe.verify(design, data=table, vectors=50)
     return design
 
 

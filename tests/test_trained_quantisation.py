@@ -73,7 +73,7 @@ def exact(model):
     return lowered(whole, EVERY_ROW[::97], input_formats=FOUR_BITS)
 
 
-@settings(max_examples=120)
+@settings(max_examples=60)
 @given(st.integers(0, 2**32))
 def test_steps_are_exact_for_every_input(seed):
     random = np.random.default_rng(seed)

@@ -9,6 +9,7 @@ from netlathe.reference.models.graph import is_streamed
 _FEWEST_VARYING = 10  # rows, from which a column's tail can be fitted
 # An exponential tail passes this many times the largest of a few bursts once in thousands.
 _BURST_HEADROOM = 4
+_UNSEEN_HEADROOM = 32  # a burst that no row shows may move the outputs many times as far as the rest do
 # In so many rows, a column that bursts once in fifty is all but sure to show it.
 _ROWS_THAT_SHOW_BURSTS = 250
 _PROBED_ROWS, _PROBED_SIZES = 32, np.exp2(np.arange(-20, 21, 2.0))
@@ -35,7 +36,10 @@ def _from_the_model(model: Model, rows: Floats, index: int) -> tuple[float, floa
     with np.errstate(all="ignore"):
         changes = ((model.scores(probes).reshape(-1, *usual.shape) - usual) ** 2).mean(axis=1)
     enough = _PROBED_SIZES[(changes > usual.var(axis=0)).any(axis=1)]
-    return (0.0, float(enough[0]) * 2 * _BURST_HEADROOM) if len(enough) else (np.nan, np.nan)
+    if not len(enough):
+        return np.nan, np.nan
+    most = float(enough[0]) * _UNSEEN_HEADROOM
+    return -most if rows.min() < 0 else 0.0, most
 
 
 def idle_range(model: Model, rows: Floats, index: int) -> tuple[float, float]:
