@@ -25,7 +25,7 @@ _PRICE = 0.04  # of all the LUTs together, in loss, at first
 _PRICE_GAIN, _MOST_PRICE_CHANGE = 2.0, 0.2
 _FEWEST_EXAMPLES, _EXAMPLES_A_LUT, _MOST_EXAMPLES = 8192, 24, 12288  # in a round's first batch
 # Of the batch, through a round. A larger network would learn a small batch by heart.
-_LEAST_GROWTH, _LUTS_A_GROWTH, _MOST_GROWTH = 4, 64, 20
+_LEAST_GROWTH, _LUTS_A_GROWTH, _MOST_GROWTH = 4, 22, 20
 _MOST_BATCH_BYTES = 300 << 20
 _SEEN = 4  # examples looked at for each that is drawn into a batch
 _SAMPLED, _MOST_SAMPLED = 24, 8000  # times the root of the batch's size
