@@ -40,6 +40,28 @@ def test_any_matrix_is_bit_exact(data, inputs, outputs, bits, tmp_path_factory):
     assert check_vhdl(build(matrix_program(weights, span), tmp_path_factory.mktemp("core"))).total
 
 
+def narrow_neurons(spans, weights, shift, limits):
+    draft = draft_of(*spans)
+    sums = draft.affine("sum", draft.input, weights, np.arange(len(weights)) - 1)
+    return finish(draft, draft.requantise("clipped", sums, shift, [limits] * len(weights)))
+
+
+@settings(max_examples=12)
+@given(seed=st.integers(0, 2**32), device=st.sampled_from(["xc7", "ice40"]))
+def test_neurons_that_read_few_bits_are_exact_for_every_input(seed, device, tmp_path_factory):
+    rng = random.Random(seed)
+    spans = [rng.choice([(0, 1), (-1, 0), (0, 3), (-2, 1)]) for _ in range(rng.randint(2, 4))]
+    weights = [[rng.randint(-40, 40) for _ in spans] for _ in range(3)]
+    program = narrow_neurons(spans, weights, rng.randint(0, 3), Span(rng.randint(-3, 0), rng.randint(1, 7)))
+    codes = np.array(list(itertools.product(*(range(low, high + 1) for low, high in spans))))
+    assert check_vhdl(build(program, tmp_path_factory.mktemp("core"), device), codes).total == len(codes)
+
+
+def test_a_kernel_on_six_binary_pixels_takes_a_lut_for_each_bit_of_its_result():
+    program = narrow_neurons([(0, 1)] * 6, [[23, -11, 45, 7, -29, 13]], 3, Span(0, 7))
+    assert schedule_parallel(program, DEVICES["xc7"], 150).estimate.layers[1].lut == 3
+
+
 @pytest.mark.parametrize("bits", [20, 40])
 def test_sums_wider_than_32_and_64_bits(bits, tmp_path):
     rng = random.Random(bits)

@@ -48,4 +48,5 @@ def idle_range(model: Model, rows: Floats, index: int) -> tuple[float, float]:
     if column.typical is not None or column.categories:
         return _from_training(column, values)
     probed = len(rows) < _ROWS_THAT_SHOW_BURSTS and not values.any() and not is_streamed(model)
-    return _from_the_model(model, rows, index) if probed and type(model) is not Model else (np.nan, np.nan)
+    can_run = type(model) is not Model  # a bare one only describes a stream's fields
+    return _from_the_model(model, rows, index) if probed and can_run else (np.nan, np.nan)

@@ -1,5 +1,6 @@
 """Saturation, products, comparisons and division of signed numbers, from cells on naturals."""
 
+from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -20,12 +21,37 @@ _LEFT_BY_KNOCK_OUT = {"xc7": 3, "ecp5": _IN_A_HEAT * _IN_THE_FINAL, "ice40": 3}
 _Contestant = tuple[Wire, Wire]  # a number and its index
 
 
+def _tabulated(netlist: Netlist, number: Sum, span: Span) -> Sum | None:
+    """A saturated sum of so few bits that each bit of it is one LUT, as in a kernel on a binary image."""
+    wires = {term.wire for term in number.terms}
+    if len(number.terms) < 2 or sum(wire.bits for wire in wires) > 2 * netlist.device.lut_inputs:
+        return None
+    weights = Counter[Wire]()
+    for wire, shift, negative in number.terms:
+        for place, bit in enumerate(netlist.bits(wire)):
+            weights[bit] += (-1 if negative else 1) << shift + place
+    read = [bit for bit in weights if bit.constant is None]
+    if len(read) > netlist.device.lut_inputs:
+        return None
+    totals = [number.constant + sum(weight * (bit.constant or 0) for bit, weight in weights.items())]
+    for bit in read:
+        totals += [total + weights[bit] for total in totals]
+    words = [span.clamp(total >> number.drop) - span.low for total in totals]
+    tables = (
+        sum((word >> place & 1) << row for row, word in enumerate(words))
+        for place in range((span.high - span.low).bit_length())
+    )
+    return Sum.of(netlist.joined([netlist.lut(read, table) for table in tables]), span.low, span)
+
+
 def saturate(netlist: Netlist, number: Sum, limits: Span) -> Sum:
     span = Span(limits.clamp(number.span.low), limits.clamp(number.span.high))
     if span == number.span:
         return number
     if span.low == span.high:
         return Sum.fixed(span.low)
+    if tabulated := _tabulated(netlist, number, span):
+        return tabulated
     too_low, too_high = number.span.low < span.low, number.span.high > span.high
     # With the window on a multiple of its size, the result is the sum's low bits and the test is on the rest.
     bits = (span.high - span.low).bit_length()

@@ -13,7 +13,6 @@ from msgspec.structs import replace
 from netlathe.gen.judge.fidelity import input_codes
 from netlathe.reference import operations as ops
 from netlathe.reference.arrays import Floats
-from netlathe.reference.models.base import Model
 from netlathe.reference.models.graph import Graph
 from netlathe.reference.models.nodes import INPUT, Apply, Linear
 from netlathe.reference.program import Program
@@ -25,7 +24,7 @@ _ALIKE = 0.999  # the correlation that finds it
 
 
 class Awakened(NamedTuple):
-    model: Model
+    model: Graph
     lifts: dict[str, Floats]  # what was added to the bias of each linear map
     rows: Floats
 
@@ -33,7 +32,6 @@ class Awakened(NamedTuple):
         operations, codes = list(program.operations), input_codes(self.model, program, self.rows)
         for place, op in enumerate(program.operations):
             if isinstance(op, ops.Affine) and op.name == f"{op.layer} sum" and op.layer in self.lifts:
-                assert isinstance(self.model, Graph)
                 lifts, bias = self.lifts[op.layer], list(op.bias)
                 sums = self.model.value(op.layer, self.model.features(self.rows)), program.run(codes, op.name)
                 wanted, built = (x - x.mean(axis=0) for x in (each.astype(np.float64) for each in sums))
@@ -46,21 +44,17 @@ class Awakened(NamedTuple):
         return Program(program.input, tuple(operations), program.result, program.output)
 
 
-def awakened(model: Model, rows: Floats) -> Awakened:
+def awakened(model: Graph, rows: Floats) -> Awakened:
     """The first layer is left alone, since its bounds are exact."""
     lifts: dict[str, Floats] = {}
-    if isinstance(model, Graph):
-        relus = {n.sources[0] for n in model.nodes if isinstance(n, Apply) and n.activation.kind == "relu"}
-        nodes = list(model.nodes)
-        for place, node in enumerate(nodes):
-            if isinstance(node, Linear) and node.name in relus and node.sources != (INPUT,):
-                sums = replace(model, nodes=tuple(nodes)).value(node.name, model.features(rows))
-                short = -np.quantile(sums, 1 - _FIRING, axis=0)
-                dormant = (np.mean(sums > 0, axis=0) < _FIRING / 16) & (
-                    sums.max(axis=0) > -_NEAR * sums.std(axis=0)
-                )
-                if dormant.any():
-                    lifts[node.name] = short * dormant
-                    nodes[place] = replace(node, bias=node.bias + lifts[node.name])
-        model = replace(model, nodes=tuple(nodes))
-    return Awakened(model, lifts, rows[:_ROWS])
+    relus = {n.sources[0] for n in model.nodes if isinstance(n, Apply) and n.activation.kind == "relu"}
+    nodes = list(model.nodes)
+    for place, node in enumerate(nodes):
+        if isinstance(node, Linear) and node.name in relus and node.sources != (INPUT,):
+            sums = replace(model, nodes=tuple(nodes)).value(node.name, model.features(rows))
+            short = -np.quantile(sums, 1 - _FIRING, axis=0)
+            near = sums.max(axis=0) > -_NEAR * sums.std(axis=0)
+            if (dormant := near & (np.mean(sums > 0, axis=0) < _FIRING / 16)).any():
+                lifts[node.name] = short * dormant
+                nodes[place] = replace(node, bias=node.bias + lifts[node.name])
+    return Awakened(replace(model, nodes=tuple(nodes)), lifts, rows[:_ROWS])
