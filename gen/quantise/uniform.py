@@ -13,8 +13,8 @@ from netlathe.gen.options import Options
 _IN_ONE_DSP = 16  # on every family
 _WIDEST = 32
 # Bits of weight and of activation. Beside a flag or a count, a finely coded input is left with tiny weights, so
-# fewer bits of activation can do better.
-_STARTS = ((_IN_ONE_DSP, _IN_ONE_DSP), (_IN_ONE_DSP, 8), (_WIDEST, _IN_ONE_DSP), (_WIDEST, _WIDEST))
+# fewer bits of activation can do better. The widest come last, since their sums pass a float's 53 bits and are slow.
+_STARTS = ((_IN_ONE_DSP, _IN_ONE_DSP), (_IN_ONE_DSP, 8), (30, _IN_ONE_DSP), (24, 22), (_WIDEST, _WIDEST))
 _LONGEST_STEP, _NO_BIT_TO_SPARE = 4, -0.6  # bits; with less to spare, the next trial would miss by a third
 _WEIGHTS_SHARE = 0.75  # of the limit; the rest is left to the activations
 _RELOADABLE_SHARE = 0.6  # the rest is left for later weights, which the widths were not chosen for
