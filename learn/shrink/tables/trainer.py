@@ -80,7 +80,9 @@ class Trainer:
         wanted = min(wanted, _MOST_POOL_BYTES // (len(old_codes) + 4 * len(old_targets)))
         kept = min(old_codes.shape[1], round((1 - _RENEWED_SHARE) * wanted))
         new = self.examples.make(self.signals, self.recipe, wanted - kept, self.generator)
-        self._pool = np.hstack([new[0], old_codes[:, :kept]]), np.hstack([new[1], old_targets[:, :kept]])
+        if kept:
+            new = np.hstack([new[0], old_codes[:, :kept]]), np.hstack([new[1], old_targets[:, :kept]])
+        self._pool = new
         self.seconds += _CELL_SECONDS * (wanted - kept) * self.examples.features.shape[1]
 
     def _batch(self, count: int) -> Batch:
@@ -99,19 +101,19 @@ class Trainer:
         size = max(luts - _head_luts(shape), 1)
         voters = self.network.voters.reshape(len(shape.voting), -1)
         if shape.votes < voters.shape[1]:
-            batch = self._batch(first)
-            voters = Descent(self.network, self.generator).strongest_voters(batch, shape.votes)
+            voters = Descent(self.network, self.generator).strongest_voters(self._batch(first), shape.votes)
         self.network = self.network.rebuilt(
             shape, max(ceil(1.2 * size) - len(shape.voting) * shape.votes, 8), voters
         )
         descent = Descent(self.network, self.generator)
         for done in np.arange(sweeps) / sweeps:
             count = round(first * growth ** (done * done))
-            batch = self._batch(count)
             if done >= 1 - _SETTLING_SHARE:
-                descent.settle(batch)
+                descent.settle(self._batch(count))
                 continue
-            descent.sweep(batch, self.price / luts, min(round(_SAMPLED * count**0.5), _MOST_SAMPLED))
+            descent.sweep(
+                self._batch(count), self.price / luts, min(round(_SAMPLED * count**0.5), _MOST_SAMPLED)
+            )
             error = _PRICE_GAIN * np.log(self.network.size / size)
             self.price = np.clip(
                 self.price * np.exp(error.clip(-_MOST_PRICE_CHANGE, _MOST_PRICE_CHANGE)),
