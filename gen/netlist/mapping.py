@@ -24,7 +24,7 @@ _LUTS = {
         "twig": 0.34,
         "branch": 0.85,
         "bough": 1.0,
-        "table": 1.18,
+        "table": 1.13,
         "fixed": 1,
         "column": 1,
     },

@@ -134,9 +134,14 @@ class Front:
         best = self.best()
         return max(best.price, self.max_luts or 0) if best and not best.late else math.inf
 
+    @property
+    def expected_luts(self) -> float:
+        """The size to beat, if the work that waits does as well as it expects."""
+        return min([self.luts_to_beat, *(max(luts, self.max_luts or 0) for _, luts in self.postponed)])
+
     def contend(self, may_win: Callable[[float], bool], search: Callable[[], None]) -> None:
         """Search, if that may beat the best size. One that is only forecast counts, until it proves too hopeful."""
-        expected = min([self.luts_to_beat, *(max(luts, self.max_luts or 0) for _, luts in self.postponed)])
+        expected = self.expected_luts
 
         def reconsider() -> None:
             if self.luts_to_beat > _FORECAST_ERROR * expected and may_win(self.luts_to_beat):

@@ -10,6 +10,7 @@ from netlathe.gen.judge.accuracy import DropScore
 from netlathe.learn.shrink.front import Candidate, Front
 from netlathe.learn.shrink.shift_add.network import Network
 from netlathe.learn.shrink.shift_add.trainer import LARGE_LUTS, Checkpoint, Trainer
+from netlathe.reference.models.graph import Dense
 from netlathe.support.progress import progress
 
 _log = logging.getLogger(__name__)
@@ -20,6 +21,7 @@ _SCOUTING_SLACK = 0.5  # budgets, or points of accuracy if that is more, which f
 _LEAST_LUTS_A_WEIGHT = 0.03  # of a large network; the MNIST benchmark ends at 0.07 to 0.09
 _EASY_DROP = 0.2  # of the budget
 _EASY_LUTS = 1200
+_FAR_TO_GO = 2  # times the size to beat
 _MISSES_TO_STOP = 3
 _MOST_ROUNDS = 60
 _HARDENINGS = 4
@@ -64,6 +66,7 @@ class Search:
             checkpoints.append(checkpoint)
             easy = network.luts > _EASY_LUTS and score.drop <= _EASY_DROP * self.front.max_drop
             if not self.front.should_grow(network.luts, score):
+                easy = easy or network.luts > _FAR_TO_GO * self.front.expected_luts
                 wanted = len(checkpoints) - 1
             elif len(checkpoints) - wanted > _MISSES_TO_STOP:
                 break
@@ -109,9 +112,9 @@ class Search:
             checkpoint = checkpoint and trainer.slim(checkpoint, *_STRIDE)
         return self._score(trainer, checkpoint.network).bound if checkpoint else math.inf
 
-    def _may_win(self, trainer: Trainer, luts: float) -> bool:
+    def _may_win(self, trainer: Trainer, shape: tuple[Dense, ...], luts: float) -> bool:
         """Whether a hasty descent, to somewhat above another student's size, comes near the limit."""
-        front, shape = self.front, trainer.shapes()[-1]
+        front = self.front
         if luts == math.inf:
             return True
         weights = sum(layer.weights.size for layer in shape)
@@ -127,10 +130,11 @@ class Search:
         return checkpoint is not None and self._score(trainer, checkpoint.network).bound <= limit
 
     def run(self, trainers: Sequence[Trainer]) -> None:
-        self.front.contend(
-            lambda luts: not self.front.out_of_time and any(self._may_win(each, luts) for each in trainers),
-            lambda: self._search(trainers),
-        )
+        def may_win(luts: float) -> bool:
+            starts = ((trainer, shape) for trainer in trainers for shape in trainer.shapes())
+            return any(not self.front.out_of_time and self._may_win(*start, luts) for start in starts)
+
+        self.front.contend(may_win, lambda: self._search(trainers))
 
     def _search(self, trainers: Sequence[Trainer]) -> None:
         """With the most promising of the trainers."""
@@ -142,6 +146,10 @@ class Search:
             if checkpoints:
                 self._harden_around(trainer, checkpoints, index)
                 lines += checkpoints
+            if (
+                best := self.front.best(self.front.kind)
+            ) and best.lut > _WITHIN_REACH * self.front.luts_to_beat:
+                return  # another shape will hardly make up so much
         best = self.front.best(self.front.kind)
         if best and best.lut <= _WITHIN_REACH * self.front.luts_to_beat:
             network = self.checkpoints[best].network

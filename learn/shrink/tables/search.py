@@ -70,11 +70,12 @@ def _forecast(front: Front) -> float:
     recent = _own(front)[-3:]
     gap, gain = recent[-1].score.bound - front.max_drop, recent[0].score.bound - recent[-1].score.bound
     steps = 2 * gap / max(gain, 1e-9) if len(recent) == 3 and gap > 0 else 1
-    return float(min(recent[-1].lut * _LONG_STEP ** min(steps, 50), _FIRST_STEP * _near_miss(front)))
+    return float(recent[-1].lut * _LONG_STEP ** min(steps, 50))
 
 
 def _is_within_reach(front: Front) -> bool:
-    return max(_forecast(front), _own(front)[-1].lut) <= min(_HEAD_START * front.luts_to_beat, _MOST_LUTS)
+    needed = _own(front)[-1].lut if _near_miss(front) < math.inf else _forecast(front)
+    return needed <= min(_HEAD_START * front.luts_to_beat, _MOST_LUTS)
 
 
 class Search:
@@ -195,14 +196,18 @@ class Search:
 
     def _resume(self, trainer: Trainer, luts: float) -> None:
         """Go on from the networks that fell short, now that the size to beat is known."""
-        front, until = self.front, _PATIENCE * self._allowance(_forecast(self.front))
+        front, until = self.front, _PATIENCE * self._allowance(_LONG_STEP**2 * luts)
         while _is_within_reach(front) and self.seconds < until and not front.out_of_time:
-            luts = float(np.clip(_forecast(front), _FIRST_STEP**3 * luts, _LONG_STEP * luts))
+            wanted = min(_forecast(front), _near_miss(front))
+            luts = float(np.clip(wanted, _FIRST_STEP**3 * luts, _LONG_STEP * luts))
+            if luts > _HEAD_START * front.luts_to_beat:
+                break
             if not self._round(trainer, luts, _SHORT_ROUND).grow:
                 self._finish(trainer, luts / _FIRST_STEP**2, fewest_rounds=1)
                 return
-        if _near_miss(front) < front.luts_to_beat:
-            self._finish(trainer, _near_miss(front))
+        # Where larger networks fell short too, the least near miss was luck.
+        if (luts := max(_near_miss(front), _own(front)[-1].lut / _LONG_STEP)) < front.luts_to_beat:
+            self._finish(trainer, luts, fewest_rounds=1)
 
     def run(self) -> None:
         """Large networks train slowly, so unless one qualifies soon, the other students go first."""
