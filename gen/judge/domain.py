@@ -33,8 +33,12 @@ _TAILS_SHARE = 1 / 8  # of a classifier's tolerance, for the rows beyond those t
 
 
 def whole_columns(rows: Floats) -> Codes:
-    whole = np.asarray((rows[:_ROWS_FOR_GRIDS] == np.rint(rows[:_ROWS_FOR_GRIDS])).all(axis=0))
-    whole[whole] = (rows[:, whole] == np.rint(rows[:, whole])).all(axis=0)
+    whole = np.ones(rows.shape[1], bool)
+    for start in range(0, len(rows), _ROWS_FOR_GRIDS):
+        some = rows[start : start + _ROWS_FOR_GRIDS]
+        whole &= (some == np.rint(some)).all(axis=0)
+        if not whole.any():
+            break
     return whole
 
 
