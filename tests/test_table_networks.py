@@ -87,6 +87,15 @@ def test_the_tally_counts_every_signal_in_every_cell(seed, signals, count):
     assert np.array_equal(totals, signs.sum(axis=1))
 
 
+@pytest.mark.parametrize("size", [0, 1e-35, 1e-9, 1])
+def test_examples_are_drawn_in_proportion_to_their_gains_however_small(size):
+    gains = (size * np.resize([1, 0, -3], 3000)).astype(np.float32)
+    drawn, unit = kernels.sample(gains, 8000, 0.5)
+    wanted = np.abs(gains) / unit
+    assert np.abs(np.bincount(drawn, minlength=3000) - wanted).max() <= 1.01
+    assert len(drawn) == pytest.approx(8000 * (size > 1e-20), abs=1)
+
+
 def test_gains_are_the_change_in_the_loss_and_the_batch_follows_every_move():
     _, trainer = trained(4, 130, "ecp5", sweeps=20)
     network, generator = trainer.network, np.random.default_rng(1)

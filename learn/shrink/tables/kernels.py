@@ -219,7 +219,7 @@ def best_table(sums: Singles, old: Any) -> tuple[int, float]:
 @_compiled
 def sample(gains: Singles, count: int, phase: float) -> tuple[Codes, float]:
     """Examples drawn systematically in proportion to their gains, and the gain that each stands for."""
-    total = Single(1e-30)
+    total = Single(1e-20)  # with no gains at all, the rate must still fit a single
     for r in range(len(gains)):
         total += abs(gains[r])
     # In fixed point, since each step waits for the one before.
@@ -230,7 +230,7 @@ def sample(gains: Singles, count: int, phase: float) -> tuple[Codes, float]:
     for r in range(len(gains)):
         drawn[Word(filled)] = r
         reached += steps[r]
-        filled = min(reached >> _FRACTION, count)
+        filled = min(max(reached >> _FRACTION, 0), count)  # in bounds even if a gain is not finite
     # An example that was drawn several times has left a gap after it.
     for i in range(1, filled):
         drawn[i] = max(drawn[i], drawn[i - 1])
