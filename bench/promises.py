@@ -1,4 +1,4 @@
-"""Whether the default `--tolerance` holds on fresh rows, over seeded mixes of awkward data and families."""
+"""Whether `--tolerance` holds on fresh rows, over seeded mixes of awkward data and families."""
 
 import logging
 import tempfile
@@ -52,6 +52,8 @@ class Mix(NamedTuple):
     repeats: str
     grid: str
     stray: bool
+    tolerance: float = DEFAULT_TOLERANCE
+    second_share: float = 0.5  # of a dense classifier's second class
 
     @classmethod
     def of(cls, seed: int) -> "Mix":
@@ -100,7 +102,7 @@ class _Case:
         if not mix.share:
             return replace(network.with_layers(layers), labels=())
         logits = network.with_layers(layers).scores(self._distinct(30_000))
-        bias = np.array([0, np.median(logits[:, 0] - logits[:, 1]), 0])
+        bias = np.array([0, np.quantile(logits[:, 0] - logits[:, 1], mix.second_share), 0])
         bias[2] = np.quantile((logits + bias)[:, :2].max(axis=1) - logits[:, 2], mix.share)
         return network.with_layers([*layers[:-1], replace(layers[-1], bias=bias)])
 
@@ -158,7 +160,12 @@ def study(mix: Mix) -> tuple[float, str, int]:
         number = "s8,0.0625" if mix.grid == "ADC" else None
         try:
             core = netlathe.generate(
-                case.model, data=table(logged), input_format=number, seed=mix.seed, output=folder
+                case.model,
+                data=table(logged),
+                input_format=number,
+                tolerance=mix.tolerance,
+                seed=mix.seed,
+                output=folder,
             )
         except CheckError as error:
             return np.inf, f"refused: {str(error).splitlines()[0]}", 0
@@ -166,10 +173,10 @@ def study(mix: Mix) -> tuple[float, str, int]:
             case.model, core, ordinary, case.draw(_FRESH_IF_RARE if (mix.share or 1) < 0.02 else _FRESH)
         )
     worst = max(needed, key=needed.__getitem__)
-    return needed[worst] / DEFAULT_TOLERANCE, worst, core.design.estimate.lut
+    return needed[worst] / mix.tolerance, worst, core.design.estimate.lut
 
 
-def run(seeds: Iterable[int] = range(MIXES)) -> None:
+def run(seeds: Iterable[int] = range(MIXES), mix_of: Callable[[int], Mix] = Mix.of) -> None:
     header(
         "Seed",
         "Family",
@@ -185,7 +192,7 @@ def run(seeds: Iterable[int] = range(MIXES)) -> None:
     )
     logging.disable(logging.WARNING)
     start, ratios = time.process_time(), []
-    for mix in map(Mix.of, seeds):
+    for mix in map(mix_of, seeds):
         ratio, promise, luts = study(mix)
         ratios.append(ratio)
         row(

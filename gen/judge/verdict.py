@@ -89,17 +89,21 @@ class Judge:
             self.changes = self.scores - model.baseline(self.fed)[self.counted]
 
     @cached_property
-    def _margins(self) -> Floats:
-        """For each class, the standard errors to add: more for few rows, which also understate their own scatter.
+    def _spared(self) -> Codes:
+        """The classes that get only the usual margin, though they have very few rows.
 
-        The margin of a class with very few rows sets every width. A user who asks for a loose tolerance wants a small
-        core, so where a better known rare class already keeps the rare boundaries fine, it then gets none.
+        Their full margin would set every width. A user who asks for a loose tolerance wants a small core, and a better
+        known rare class already keeps the rare boundaries fine.
         """
         shares = self.rows.class_shares
-        rows = shares * self.rows.domain.rows
-        scarce = rows < _FEWEST_ROWS
-        spared = self.options.tolerance > _LOOSE_TOLERANCE and (~scarce & (shares < RARE_SHARE)).any()
-        return np.clip(_CLASS_ROWS_FOR_ONE_ERROR / np.maximum(rows, 1), 1, _MOST_ERRORS) * ~(scarce & spared)
+        scarce = shares * self.rows.domain.rows < _FEWEST_ROWS
+        return scarce & (self.options.tolerance > _LOOSE_TOLERANCE) & (~scarce & (shares < RARE_SHARE)).any()
+
+    @cached_property
+    def _margins(self) -> Floats:
+        """For each class, the standard errors to add: more for few rows, which also understate their own scatter."""
+        rows = np.maximum(self.rows.class_shares * self.rows.domain.rows, 1)
+        return np.where(self._spared, 1, np.clip(_CLASS_ROWS_FOR_ONE_ERROR / rows, 1, _MOST_ERRORS))
 
     def _by_run(self, values: Floats) -> Floats:
         """The ordinary ones of the check rows' `values`, as [run, row, column]."""
@@ -139,7 +143,8 @@ class Judge:
         # room. Noise can also swell a class many times over, as it does an autoencoder's alarms. The rows at the
         # class's edge then multiply too, though by less, so the share is taken halfway between.
         made = np.bincount(wanted[like.rows], like.weights, size)
-        plausible = seen + (_MOST_ERRORS - self._margins) * np.sqrt(seen / self.rows.domain.rows)
+        room = _MOST_ERRORS - self._margins * ~self._spared
+        plausible = seen + room * np.sqrt(seen / self.rows.domain.rows)
         swollen = np.sqrt(seen * made / _USUAL_SWELLING)
         shares = np.where(
             seen > 0, np.maximum(np.clip(made, seen / _USUAL_SWELLING, plausible), swollen), _UNSEEN_SHARE

@@ -16,7 +16,7 @@ from netlathe.gen.families.graph.blocks import Block
 from netlathe.gen.judge.rows import Calibration
 from netlathe.gen.judge.tensors import by_step, some_of
 from netlathe.gen.quantise.activations import Neurons
-from netlathe.gen.quantise.importance import decision_gradients, for_rare_classes
+from netlathe.gen.quantise.importance import decision_gradients, for_rare_classes, with_margins
 from netlathe.gen.quantise.rescaling import moments
 from netlathe.gen.quantise.rounding import Goal
 from netlathe.gen.quantise.windows import Spread
@@ -120,7 +120,8 @@ class Study:
         if graph.labels:
             name, node = graph.logits_name, graph.node(graph.logits_name)
             name, zero = (node.sources[0], node.levels) if isinstance(node, Threshold) else (name, 0.0)
-            decisive = decision_gradients(self.values[name] - zero)
+            counts = self.rows.class_shares[:-1] * self.rows.domain.rows
+            decisive = with_margins(decision_gradients(self.values[name] - zero), counts)
             if graph.is_stateful:
                 decisive *= np.random.default_rng(0).choice([-1.0, 1.0], (rows, 1))
             yield name, decisive
