@@ -20,6 +20,7 @@ from netlathe.gen.judge.tails import Tails
 from netlathe.gen.judge.tensors import systematic_sample
 from netlathe.gen.judge.verdict import Judge
 from netlathe.gen.options import Options
+from netlathe.gen.quantise.importance import with_margins
 from netlathe.gen.search import quantise
 from netlathe.reference import operations as ops
 from netlathe.reference.ports import parse_format
@@ -102,7 +103,9 @@ def with_rare_classes(shares, fresh):
     return mlp([first, (weights, bias, kind)], 4)
 
 
-@pytest.mark.parametrize(("shares", "tolerance"), [((0.015, 0.015), 2), ((0.015, 0.001), 0.5)])
+@pytest.mark.parametrize(
+    ("shares", "tolerance"), [((0.015, 0.015), 2), ((0.015, 0.001), 0.5), ((0.03, 0.001), 3)]
+)
 def test_several_rare_classes_keep_theirs(shares, tolerance):
     fresh, rows = normal_rows(1_000_000, 4, 3), normal_rows(6000, 4)
     model = with_rare_classes(shares, fresh)
@@ -119,6 +122,12 @@ def test_a_class_of_a_few_rows_is_judged_on_many_beside_a_commoner_one():
     own = judge.classes[judge.like.rows] == 3
     assert np.count_nonzero(model.classes(rows) == 3) < 10
     assert len(np.unique(judge.like.origins[own])) > 50 and own.sum() > 500
+
+
+def test_the_edge_of_a_class_of_few_rows_weighs_more_in_the_fit():
+    gradients = np.array([[1.0, -1, 0, 0], [1, 0, -1, 0], [1, 0, 0, -1]])
+    weights = (with_margins(gradients, np.array([1e9, 1e9, 12, 0])) ** 2).max(axis=1)
+    assert weights == pytest.approx([1, 2, 1])
 
 
 @given(st.lists(st.floats(0, 2), min_size=1, max_size=50))
