@@ -149,7 +149,7 @@ class Front:
 
         if may_win(expected):
             search()
-        else:
+        elif expected < self.luts_to_beat:
             self.postponed.append((reconsider, math.inf))
 
     def points(self, chosen: Candidate) -> tuple[FrontPoint, ...]:

@@ -14,7 +14,8 @@ from netlathe.learn.shrink.shift_add.traced import TracedLayer, scaled
 from netlathe.reference.arrays import Singles
 
 # These were tuned on the benchmark tables.
-_BATCH = 256
+_FEWEST_STEPS = 150
+_LEAST_BATCH, _BATCH = 256, 512  # with fewer rows, the overhead of a step is most of its time
 _ROWS_FOR_MEANS = 2048
 _WARM_UP_STEPS = 30
 _EDGE_PULL, _UNIT_PULL = 2.0, 0.4  # towards zero, in prices
@@ -46,7 +47,9 @@ def _pull(layer: SparseLayer, sizes: Singles, unit_luts: Singles) -> Singles:
 def descend(
     network: Network, batches: Batches, steps: int, rate: float, price: float, generator: np.random.Generator
 ) -> Network:
-    """`price` is that of a LUT in loss, and pulls weights towards zero."""
+    """`price` is that of a LUT in loss, and pulls weights towards zero. Too few steps become more, of fewer rows."""
+    batch = int(np.clip(_BATCH * steps / _FEWEST_STEPS, _LEAST_BATCH, _BATCH))
+    steps = max(steps, _FEWEST_STEPS)
     inputs, count = network.inputs, len(network.inputs.gain)
     sharpens = isinstance(batches, Choices) and network.layers[-1].fixed.any()
     values: list[Any] = [[network.sharpness], inputs.gain, inputs.shift]
@@ -64,7 +67,7 @@ def descend(
         scales.append(_scales(layer))
     start, features = singles(np.concatenate(values)), batches.features[inputs.feature]
     pulls, unit_luts = np.zeros_like(start), list(map(network.unit_luts, range(len(layers))))
-    draws = enumerate(generator.integers(len(batches) - _BATCH, size=steps).tolist())
+    draws = enumerate(generator.integers(len(batches) - batch, size=steps).tolist())
 
     def outputs(x: Singles, values: Any) -> Any:
         sums = scaled(values, x, gains, shifts)
@@ -76,9 +79,9 @@ def descend(
         step, first = next(draws)
         if price and step % _STEPS_BETWEEN_PULLS == 0:
             for each, luts in zip(layers, unit_luts, strict=True):
-                pulls[each.weights] = price * _BATCH * _pull(each.layer, np.abs(values[each.weights]), luts)
-        backward, sums = make_vjp(partial(outputs, features[:, first : first + _BATCH]), values)
-        slopes: Singles = backward(batches.gradient(sums, batches.targets[:, first : first + _BATCH]))
+                pulls[each.weights] = price * batch * _pull(each.layer, np.abs(values[each.weights]), luts)
+        backward, sums = make_vjp(partial(outputs, features[:, first : first + batch]), values)
+        slopes: Singles = backward(batches.gradient(sums, batches.targets[:, first : first + batch]))
         return slopes + np.copysign(pulls, values)
 
     counts = np.arange(1, steps + 1)

@@ -146,12 +146,10 @@ class Search:
             if checkpoints:
                 self._harden_around(trainer, checkpoints, index)
                 lines += checkpoints
-            if (
-                best := self.front.best(self.front.kind)
-            ) and best.lut > _WITHIN_REACH * self.front.luts_to_beat:
-                return  # another shape will hardly make up so much
-        best = self.front.best(self.front.kind)
-        if best and best.lut <= _WITHIN_REACH * self.front.luts_to_beat:
+            best = self.front.best(self.front.kind)
+            if best and best.lut > _WITHIN_REACH * self.front.luts_to_beat:
+                return  # neither polishing nor another shape will make up so much
+        if best := self.front.best(self.front.kind):
             network = self.checkpoints[best].network
             _log.info("Polishing the best so far, of about %s LUTs", f"{best.lut:,}")
             self._refine(trainer, best)

@@ -25,7 +25,7 @@ from netlathe.reference.program import Program
 from netlathe.reference.refit import Removal
 
 _LABEL_SHARE = 0.5
-_RATE = 0.015
+_RATE = 0.02
 _FRESH_EFFORT = 3.0  # rounds of training for a network that does not start from the float model's weights
 _HARDENING_RATE = 0.01
 _HARDENING_STEPS = 0.15
@@ -33,9 +33,8 @@ _SHARES_FIXED = (0.3, 0.3, 0.4, 0.5, 0.6, 1.0, 1.0)
 _FIRST_BITS = {True: 6, False: 8}  # for a classifier, and for a regression
 _LEAST_PRICE, _PRICE_STEP = 1e-12, 1.08
 # A round's steps are this much work over the work of one step, counted in multiplications a row.
-_WORK_A_ROUND, _WORK_A_POLISH = 50_000_000, 400_000_000
+_WORK_A_ROUND, _WORK_A_POLISH = 20_000_000, 400_000_000
 _WORK_A_STEP, _WORK_A_TAP = 12_000, 60
-_FEWEST_STEPS = 150
 _ROWS_TO_START = 4096
 LARGE_LUTS = 20_000
 _MANY_INPUTS, _LEAST_RAISE = 96, 1.3
@@ -75,7 +74,7 @@ class Trainer:
         )
 
     def _train(self, network: Network, price: float, rate: float = _RATE, share: float = 1.0) -> Network:
-        steps = max(round(share * self.effort * _WORK_A_ROUND / _step_work(network)), _FEWEST_STEPS)
+        steps = round(share * self.effort * _WORK_A_ROUND / _step_work(network))
         return descend(network, self.batches, steps, rate, price, self.generator)
 
     def _look(self, network: Network) -> list[Curvature]:

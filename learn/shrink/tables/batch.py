@@ -7,11 +7,30 @@ from netlathe.learn.shrink.tables.network import Network
 from netlathe.reference.arrays import Codes, Singles
 
 _EASY_SHARE = 0.15  # of the mean chance of being drawn, which even the easiest example has
+_CELLS_IN_CACHE = 1 << 16
 
 
-def _chances(shares: Singles, targets: Singles, count: int) -> Singles:
+def _powers(votes: Codes, targets: Singles, step: float) -> Singles:
+    """The numerators of the softmax, [class, example]."""
+    # The lower class wins a tie, so it starts half a vote ahead of a higher one that is right, and so on.
+    right = np.logical_or.accumulate(targets == targets.max(axis=0)).view(np.int8)
+    halves = 2 * votes - right
+    halves[1:] -= right[:-1]
+    halves -= halves.max(axis=0)
+    return np.asarray(np.exp(np.float32(step / 2) * halves))
+
+
+def _doubts(votes: Codes, targets: Singles, step: float) -> Singles:
+    shares = _powers(votes, targets, step)
+    shares /= shares.sum(axis=0)
+    return np.asarray(np.sqrt(((shares - targets) ** 2 + shares * (1 - shares) / 4).sum(axis=0)))
+
+
+def _chances(votes: Codes, targets: Singles, step: float, count: int) -> Singles:
     """Importance sampling: most examples are so far from a boundary that no one vote matters to them."""
-    chances = np.sqrt(((shares - targets) ** 2 + shares * (1 - shares) / 4).sum(axis=0))
+    size = _CELLS_IN_CACHE // len(votes) + 1
+    parts = (np.s_[:, start : start + size] for start in range(0, votes.shape[1], size))
+    chances = np.concatenate([_doubts(votes[part], targets[part], step) for part in parts])
     chances += _EASY_SHARE * chances.mean() + 1e-9
     for _ in range(4):
         chances = np.minimum(chances * (count / chances.sum()), 1)
@@ -32,16 +51,13 @@ class Batch:
     ) -> None:
         """About `count` of the examples, whose codes are [window, example] and targets [class, example]."""
         self.network, self.step = network, step
-        logits = network.votes(codes).astype(np.float32)
-        # The lower class wins a tie, so it starts half a vote ahead of a higher one that is right, and so on.
-        logits += np.sign(targets.argmax(axis=0) - np.arange(len(targets))[:, None], dtype=np.float32) / 2
-        powers = np.exp(np.float32(step) * (logits - logits.max(axis=0)))
-        chances = _chances(powers / powers.sum(axis=0), targets, count)
+        chances = _chances(network.votes(codes), targets, step, count)
         drawn = np.flatnonzero(generator.random(len(chances)) < chances)
         self.weights = (1 / len(chances) / chances[drawn]).astype(np.float32)
-        self.powers, self.targets = powers.take(drawn, axis=1), targets.take(drawn, axis=1)
+        self.cells, votes = network.forward(codes.take(drawn, axis=1))
+        self.targets = targets.take(drawn, axis=1)
+        self.powers = _powers(votes, self.targets, step)
         self.totals = self.powers.sum(axis=0)
-        self.cells, _ = network.forward(codes.take(drawn, axis=1))
         self.bits = np.zeros((len(drawn) + 1, kernels.words_for(network.first_voter)), np.uint64)
         kernels.pack(self.cells, network.row_of, network.tests[: network.first_voter], self.bits[:-1])
         self._sums = np.empty((2, len(drawn)), np.float32)

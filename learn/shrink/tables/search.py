@@ -34,6 +34,7 @@ _NEAR_MISS = 0.4  # points; about what long rounds gain over short ones on the b
 _LUCK = 0.65  # of the margin: one and a half standard errors
 _PATIENCE = 2  # times its allowance, for a search in which nothing has qualified yet
 _SURE = 1.2  # standard errors by which a trial must win
+_WARPED_LABEL_SHARE = 0.7
 _FEWEST_ROUNDS, _MOST_ROUNDS = 3, 24
 # Nominal seconds for a table and a network up to these sizes. Larger ones get more, up to the most.
 _SECONDS, _USUAL_CELLS, _USUAL_LUTS, _MOST_SECONDS = 24.0, 1e6, 130, 260.0
@@ -52,14 +53,13 @@ def _own(front: Front) -> list[Candidate]:
     return [each for each in front.candidates if each.kind == front.kind]
 
 
+def _is_near(candidate: Candidate, front: Front) -> bool:
+    """Whether it fell so little short that longer training, or luck, may make it qualify."""
+    return candidate.score.bound - front.max_drop < max(_NEAR_MISS, _LUCK * candidate.score.margin)
+
+
 def _near_miss(front: Front) -> float:
-    """The least size at which a network fell so little short that longer training, or luck, may make it qualify."""
-    near = (
-        each.lut
-        for each in _own(front)
-        if each.score.bound - front.max_drop < max(_NEAR_MISS, _LUCK * each.score.margin)
-    )
-    return min(near, default=math.inf)
+    return min((each.lut for each in _own(front) if _is_near(each, front)), default=math.inf)
 
 
 def _forecast(front: Front) -> float:
@@ -144,6 +144,9 @@ class Search:
     def _best_recipe(self, recipe: Recipe, luts: float) -> Recipe:
         """One choice at a time. A change must win by more than the rows on which the two differ could by chance."""
         until, rows = _TRIAL_SHARE * self._allowance(luts), len(self.front.evaluator.places)
+        luts = max(
+            luts / 2, min(luts, _USUAL_LUTS)
+        )  # half of a large network, which leaves more time to train it
         if self.seconds + 3 * _SHORT_ROUND * sweep_seconds(luts) > until:
             return recipe
         drop, answers = self._trial(recipe, luts)
@@ -160,7 +163,8 @@ class Search:
         return recipe
 
     def _staircase(self, trainer: Trainer, luts: float, fewest: int) -> None:
-        step, grew, smallest, gaps = _FIRST_STEP, False, math.inf, list[float]()
+        step, grew, smallest = _FIRST_STEP, False, math.inf
+        gaps = [min(each.score.bound for each in _own(self.front)) - self.front.max_drop]
         until = self._allowance(luts)
         affordable = (until - self.seconds) / _FEWEST_ROUNDS / sweep_seconds(luts)
         sweeps = int(np.clip(affordable, _SHORT_ROUND, _LONG_ROUND))
@@ -191,8 +195,11 @@ class Search:
         self._staircase(trainer if recipe == trainer.recipe else self._trainer(recipe), luts, fewest_rounds)
 
     def _usual_trainer(self) -> Trainer:
-        fine = self.examples.image is not None and self.examples.image.is_fine
-        return self._trainer(Recipe(usual_bits(self.job), warp=float(fine)))
+        recipe = Recipe(usual_bits(self.job))
+        if self.examples.image is not None and self.examples.image.is_fine:
+            # The float model never saw a warped image, so the label knows better.
+            recipe = replace(recipe, warp=1.0, label_share=_WARPED_LABEL_SHARE)
+        return self._trainer(recipe)
 
     def _resume(self, trainer: Trainer, luts: float) -> None:
         """Go on from the networks that fell short, now that the size to beat is known."""
@@ -206,7 +213,9 @@ class Search:
                 self._finish(trainer, luts / _FIRST_STEP**2, fewest_rounds=1)
                 return
         # Where larger networks fell short too, the least near miss was luck.
-        if (luts := max(_near_miss(front), _own(front)[-1].lut / _LONG_STEP)) < front.luts_to_beat:
+        largest = _own(front)[-1]
+        luts = max(_near_miss(front), largest.lut / _LONG_STEP)
+        if (luts if _is_near(largest, front) else max(luts, largest.lut)) < front.luts_to_beat:
             self._finish(trainer, luts, fewest_rounds=1)
 
     def run(self) -> None:

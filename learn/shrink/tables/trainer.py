@@ -19,6 +19,7 @@ _VOTES = {
 }
 _DEPTH = {6: 2, 4: 3}
 # The rest were tuned on the benchmark tasks.
+_MANY_INPUTS = 100  # each says so little that one more level pays
 _VOTING_SHARE = 0.72  # of the LUTs at most, for voters, counts and the arg-max
 _STEP, _STEP_DECAY, _LARGEST_STEP = 6.3, 0.8, 4.0  # the logit of one vote is _STEP / votes ** _STEP_DECAY
 _PRICE = 0.04  # of all the LUTs together, in loss, at first
@@ -64,7 +65,8 @@ class Trainer:
     ) -> None:
         self.examples, self.signals, self.recipe, self.generator = examples, signals, recipe, generator
         arity = examples.job.options.device.lut_inputs
-        self.network = Network(signals, Shape(len(examples.job.model.labels), 1, _DEPTH[arity], arity), 0)
+        depth = _DEPTH[arity] + (len(signals.windows.bits) > _MANY_INPUTS)
+        self.network = Network(signals, Shape(len(examples.job.model.labels), 1, depth, arity), 0)
         self.price = _PRICE
         self.seconds = 0.0  # nominal, so that a search that counts them does not depend on the machine
         self._pool = examples.make(signals, recipe, 0, generator)
