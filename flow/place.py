@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from netlathe.flow.synthesis import is_made_of_tables, run_yosys
+from netlathe.flow.synthesis import run_yosys
 from netlathe.flow.tools import find_tool
 from netlathe.flow.verilog import checked_verilog
 from netlathe.gen.devices import Device, find_device
@@ -99,7 +99,7 @@ def run_nextpnr(verilog: str, design: Design, device: Device, work: Path, seed: 
         top, mode = f"{design.top}_on_pins", []
         wrapper, wrapper_bits = _wrapper(design, top)
         verilog += wrapper
-    synthesis = run_yosys(verilog, top, device, work, "write_json netlist.json", is_made_of_tables(design))
+    synthesis = run_yosys(verilog, top, device, work, "write_json netlist.json")
     nextpnr = find_tool(f"nextpnr-{device.family}")
     options = [*_PARTS[device.name], *mode, "--timing-allow-fail"]
     command = nextpnr_command(device.family, options, design.target_mhz, seed)

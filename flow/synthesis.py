@@ -9,9 +9,8 @@ from pathlib import Path
 from netlathe.flow.tools import find_tool
 from netlathe.flow.verilog import checked_verilog
 from netlathe.gen.devices import Device, find_device
-from netlathe.reference.design import Counts, Design
+from netlathe.reference.design import Counts
 from netlathe.reference.folder import DesignFolder
-from netlathe.reference.refit import TABLE_KIND
 from netlathe.sim import tools
 
 
@@ -25,7 +24,6 @@ class _Family:
     dsp: Mapping[str, int]
     bram: Mapping[str, int]
     dsp_option: str = ""  # for the parts that have DSP blocks, where not all do
-    table_option: str = ""  # for a core whose tables were made to fill one LUT each
 
 
 _FAMILIES = {
@@ -42,9 +40,8 @@ _FAMILIES = {
     ),
     # A carry cell fills both LUTs of its slice, and a distributed RAM three slices.
     "ecp5": _Family(
-        "synth_ecp5",
-        # Otherwise ABC rebuilds such tables from wider LUTs, for speed that they do not need, and they grow.
-        table_option="-nowidelut",
+        # With wide LUTs, ABC spends up to half as many cells again on speed that the pipeline does not need.
+        "synth_ecp5 -nowidelut",
         lut={"LUT4": 1, "CCU2C": 2, "TRELLIS_DPR16X4": 6},
         ff={"TRELLIS_FF": 1},
         dsp={"MULT18X18D": 1},
@@ -67,26 +64,18 @@ class Synthesis(Counts, frozen=True, kw_only=True):
     cells: dict[str, int]
 
 
-def is_made_of_tables(design: Design) -> bool:
-    return design.refit is not None and design.refit.kind == TABLE_KIND
-
-
 def synthesise(folder: DesignFolder) -> Synthesis:
     """Count the cells of the VHDL on disk, through Verilog that has been checked against the reference."""
     device = find_device(folder.design.estimate.device)
     find_tool("yosys")  # a missing tool is told before the long work
     with tools.scratch() as work:
-        return run_yosys(
-            checked_verilog(folder), folder.design.top, device, work, tables=is_made_of_tables(folder.design)
-        )
+        return run_yosys(checked_verilog(folder), folder.design.top, device, work)
 
 
-def run_yosys(
-    verilog: str, top: str, device: Device, work: Path, then: str = "", tables: bool = False
-) -> Synthesis:
+def run_yosys(verilog: str, top: str, device: Device, work: Path, then: str = "") -> Synthesis:
     """Synthesise in `work`. `then` holds further Yosys commands, such as one that writes the netlist."""
     yosys, rules = find_tool("yosys"), _FAMILIES[device.family]
-    command = f"{rules.command} {rules.dsp_option if device.dsp_bits else ''} {rules.table_option * tables} -top {top}"
+    command = f"{rules.command} {rules.dsp_option if device.dsp_bits else ''} -top {top}"
     (work / "core.v").write_text(verilog)
     script = f"read_verilog core.v; {command}; tee -q -o cells.json stat -json; {then}"
     tools.run([yosys.path, "-qq", "-p", script], work, f"Yosys cannot synthesise {top}")

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from netlathe.flow.exports._files import copied_sources, render
 from netlathe.flow.place import nextpnr_command, read_report
-from netlathe.flow.synthesis import is_made_of_tables, run_yosys
+from netlathe.flow.synthesis import run_yosys
 from netlathe.flow.tools import find_tool
 from netlathe.flow.verilog import checked_verilog, convert
 from netlathe.gen.bridges import unit_name, with_bridge
@@ -113,7 +113,7 @@ def _synthesise(
     then = "write_json netlist.json"
     if chain.cells:
         then += f"; splitnets; write_verilog -noattr netlist.v; write_file cells.v {chain.cells}"
-    run_yosys(verilog, design.top, find_device(board.device), work, then, is_made_of_tables(design))
+    run_yosys(verilog, design.top, find_device(board.device), work, then)
     if not chain.cells:
         return [verilog], "the Verilog that Yosys read"
     texts = [(work / name).read_text() for name in ("cells.v", "netlist.v")]

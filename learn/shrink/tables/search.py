@@ -37,7 +37,7 @@ _SURE = 1.2  # standard errors by which a trial must win
 _WARPED_LABEL_SHARE = 0.7
 _FEWEST_ROUNDS, _MOST_ROUNDS = 3, 24
 # Nominal seconds for a table and a network up to these sizes. Larger ones get more, up to the most.
-_SECONDS, _USUAL_CELLS, _USUAL_LUTS, _MOST_SECONDS = 24.0, 1e6, 130, 260.0
+_SECONDS, _USUAL_CELLS, _USUAL_LUTS, _MOST_SECONDS = 24.0, 1e6, 130, 210.0
 
 
 class _Outcome(NamedTuple):
