@@ -20,7 +20,7 @@ from netlathe.reference.models.base import Column
 from netlathe.reference.models.graph import Graph
 from netlathe.reference.models.stream_nodes import Stream
 
-SEED = 202  # the margin and the count of cells were set on seeds below 10
+SEED = 303  # the margin and the count of cells were set on seeds below 10
 DEVICE = "ecp5-25k"
 _CODED: Options = {"inputs": "coded", "tolerance": 3}
 _BYTES: Options = {"weight_bits": 6, "activation_bits": 6, "input_range": (-2.0, 2.0), "inputs": "coded"}

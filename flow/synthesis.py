@@ -40,7 +40,7 @@ _FAMILIES = {
     ),
     # A carry cell fills both LUTs of its slice, and a distributed RAM three slices.
     "ecp5": _Family(
-        # With wide LUTs, ABC spends up to half as many cells again on speed that the pipeline does not need.
+        # With wide LUTs, ABC spends up to 40% more cells on speed that the pipeline does not need.
         "synth_ecp5 -nowidelut",
         lut={"LUT4": 1, "CCU2C": 2, "TRELLIS_DPR16X4": 6},
         ff={"TRELLIS_FF": 1},

@@ -19,11 +19,11 @@ Values = dict[Node, Word]
 _LUTS = {
     "xc7": {"lut": 0.97, "deep lut": 0.9, "branch": 0.8, "bough": 0.7, "table": 1, "fixed": 1},
     "ecp5": {
-        "lut": 0.99,
-        "deep lut": 0.87,
-        "twig": 0.34,
-        "branch": 0.85,
-        "bough": 1.0,
+        "lut": 0.98,
+        "deep lut": 0.78,
+        "twig": 0.38,
+        "branch": 0.8,
+        "bough": 1.3,
         "table": 1.13,
         "fixed": 1,
         "column": 1,
