@@ -57,9 +57,10 @@ def test_neurons_that_read_few_bits_are_exact_for_every_input(seed, device, tmp_
     assert check_vhdl(build(program, tmp_path_factory.mktemp("core"), device), codes).total == len(codes)
 
 
-def test_a_kernel_on_six_binary_pixels_takes_a_lut_for_each_bit_of_its_result():
-    program = narrow_neurons([(0, 1)] * 6, [[23, -11, 45, 7, -29, 13]], 3, Span(0, 7))
-    assert schedule_parallel(program, DEVICES["xc7"], 150).estimate.layers[1].lut == 3
+def test_kernels_on_six_binary_pixels_take_a_lut_for_each_bit_of_their_results():
+    kernels = [[23, -11, 45, 7, -29, 13], [23, -11, -19, 7, 37, 13]]
+    program = narrow_neurons([(0, 1)] * 6, kernels, 3, Span(0, 7))
+    assert schedule_parallel(program, DEVICES["xc7"], 150).estimate.layers[1].lut == 6
 
 
 @pytest.mark.parametrize("bits", [20, 40])

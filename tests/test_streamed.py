@@ -13,6 +13,8 @@ from programs import Layers, build, codes_for, streamed_at
 from netlathe.flow.synthesis import synthesise
 from netlathe.gen.budget import Budget
 from netlathe.gen.devices import DEVICES
+from netlathe.gen.netlist import arithmetic
+from netlathe.gen.netlist.logic import table_of
 from netlathe.gen.streamed import schedule, timing
 from netlathe.gen.streamed.schedule import Streamings
 from netlathe.gen.streamed.settling import settle
@@ -47,6 +49,17 @@ def checked(program, path, schedule, device="xc7", count=10):
     folder = build(program, path, device, 150, schedule)
     check_vhdl(folder, codes_for(program, random.Random(0), count))
     return folder.design
+
+
+def test_a_kernel_on_a_binary_image_is_made_of_tables_in_which_a_wrong_bit_is_caught(tmp_path, monkeypatch):
+    net = Layers((5, 5), 1)
+    pixels = net.draft.requantise("binary", net.input, 3, [Span(-1, 0)])
+    sums = net.draft.affine("sums", net.window(pixels, 2), [[23, -11, 45, 7], [-29, 13, 9, -38]], [30, 20])
+    program = net.program(net.draft.requantise("codes", sums, 3, [Span(0, 3)] * 2))
+    checked(program, tmp_path / "right", streamed_at())
+    monkeypatch.setattr(arithmetic, "table_of", lambda *given: table_of(*given) ^ 1 << 5)
+    with pytest.raises(CheckError):
+        checked(program, tmp_path / "wrong", streamed_at())
 
 
 def plan_of(program, slowness=1, **limits):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from netlathe.gen.netlist.builder import Netlist
+from netlathe.gen.netlist.logic import table_of
 from netlathe.gen.netlist.nodes import ZERO, Wire, constant
 from netlathe.gen.netlist.sums import Sum, Term, add_up, align, low_bits, settle, weighted
 from netlathe.gen.netlist.tournament import narrow_best_index
@@ -37,10 +38,8 @@ def _tabulated(netlist: Netlist, number: Sum, span: Span) -> Sum | None:
     for bit in read:
         totals += [total + weights[bit] for total in totals]
     words = [span.clamp(total >> number.drop) - span.low for total in totals]
-    tables = (
-        sum((word >> place & 1) << row for row, word in enumerate(words))
-        for place in range((span.high - span.low).bit_length())
-    )
+    places = range((span.high - span.low).bit_length())
+    tables = (table_of(len(read), [word >> place & 1 for word in words].__getitem__) for place in places)
     return Sum.of(netlist.joined([netlist.lut(read, table) for table in tables]), span.low, span)
 
 

@@ -45,6 +45,9 @@ def matrix_product(netlist: Netlist, matrix: Sequence[Sequence[int]], vector: Se
     if not live:
         return [Sum.fixed(offset) for offset in offsets]
     wires = [term.wire for _, term in live]
+    if sum(wire.bits for wire in wires) <= netlist.device.lut_inputs:
+        # Such outputs become truth tables of the inputs when they saturate, and a shared adder would be in the way.
+        return [weighted(netlist, zip(vector, row, strict=True)) for row in matrix]
     weights = np.stack([weights[:, i] * (-1 if t.negative else 1) << t.shift for i, t in live], axis=1)
     weights = weights.astype(integer_type(np.abs(weights).max() * 4 * len(wires)))
 
