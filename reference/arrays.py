@@ -1,5 +1,6 @@
-"""Array types, and the choice of an integer type that cannot overflow."""
+"""Array types, the choice of an integer type that cannot overflow, and blocks that fit the cache."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,13 @@ Floats = NDArray[np.float64]
 Singles = NDArray[Any]  # float32, for speed
 # Integers of any width: int32, int64, or Python's own in an object array.
 Codes = NDArray[Any]
+_CELLS_IN_CACHE = 1 << 16
+
+
+def cache_blocks(rows: int, width: int) -> Iterator[slice]:
+    """Runs of rows so short that a chain of NumPy calls on one stays in the processor's cache."""
+    each = _CELLS_IN_CACHE // max(width, 1) + 16
+    return (slice(start, start + each) for start in range(0, rows, each))
 
 
 def integer_type(magnitude: int) -> type:

@@ -8,11 +8,11 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from msgspec import UNSET, Meta, Struct, UnsetType, structs
 
-from netlathe.reference.arrays import Codes, Floats, to_codes
+from netlathe.reference.arrays import Codes, Floats, cache_blocks, to_codes
 from netlathe.reference.errors import InputError
 
 MAX_FORMAT_BITS = 64
-_EXACT_BITS, _CODES_AT_ONCE = 53, 1 << 16
+_EXACT_BITS = 53
 _ON_GRID = 0.02  # of a step
 
 
@@ -231,10 +231,10 @@ class Port(Struct, frozen=True, omit_defaults=True):
         steps = self.by_step(values)
         if max(field.bits for field in self.fields) > _EXACT_BITS:
             codes = _stack([field.encode(column) for field, column in zip(self.fields, steps.T, strict=True)])
-        else:  # all the fields at once, a few rows at a time so that they stay in the cache
+        else:  # all the fields at once
             scale, offset, low, high = np.array([(f.scale, f.offset, *f.span) for f in self.fields]).T
-            codes, each = np.empty(steps.shape, np.int64, order="F"), _CODES_AT_ONCE // len(scale) + 16
-            for rows in (slice(start, start + each) for start in range(0, len(steps), each)):
+            codes = np.empty(steps.shape, np.int64, order="F")
+            for rows in cache_blocks(*steps.shape):
                 codes[rows] = np.clip(_nearest(steps[rows], scale, offset), low, high)
         return codes.reshape(len(values), self.steps * len(self.fields))
 

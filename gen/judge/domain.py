@@ -199,7 +199,7 @@ class Domain:
         beyond = np.ptp(self.seen, axis=0) * min(0.25, _ROWS_PAST_AN_END / self.rows) * ~self._closed
         low, high = np.clip(self.seen + SIGNS * beyond, *self.limits)
         kept = np.clip(values, low, high)
-        past = np.nonzero(kept != values)
+        past = np.unravel_index(np.flatnonzero(kept != values), kept.shape)
         turns = ~(self._closed | self.drifting)[1 * (values[past] > kept[past]), past[-1]]
         kept[past] = np.clip(kept[past] + (kept[past] - values[past]) * turns, low[past[-1]], high[past[-1]])
         return np.asarray(kept)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from netlathe.gen.judge.domain import Domain
-from netlathe.reference.arrays import Codes, Floats
+from netlathe.reference.arrays import Codes, Floats, cache_blocks
 
 _WIDEST_JITTER = 0.5  # standard deviations
 _ROWS_AT_WIDEST = 600
@@ -37,8 +37,11 @@ class Maker:
     def stretches(self, starts: Codes, length: int) -> Floats:
         return np.asarray(self.rows[starts[:, None] + np.arange(length)])
 
+    def _any_starts(self, count: int, length: int) -> Codes:
+        return self.generator.integers(len(self.rows) - length + 1, size=count)
+
     def _any(self, count: int, length: int) -> Floats:
-        return self.stretches(self.generator.integers(len(self.rows) - length + 1, size=count), length)
+        return self.stretches(self._any_starts(count, length), length)
 
     def noisy(self, bases: Floats, widths: Floats) -> Floats:
         """A copy of each stretch, with noise of about its width in deviations.
@@ -47,25 +50,28 @@ class Maker:
         noise is made of differences between stretches, so it keeps their correlations and constant columns.
         """
         domain, generator, (count, length, columns) = self.domain, self.generator, bases.shape
-        others, widths = self._any(count, length), widths[:, None, None]
-        copies = others - self._any(count, length)
-        copies[:, :, domain.drifting] -= copies[:, :1, domain.drifting]
-        copies *= widths / np.sqrt(2) * generator.standard_normal((count, 1, 1))
+        others, thirds = self._any_starts(count, length), self._any_starts(count, length)
+        widths = widths[:, None, None]
+        gains = widths / np.sqrt(2) * generator.standard_normal((count, 1, 1))
         if (unseen := min(columns / len(self.rows), _WIDEST_JITTER)) > 0.1:
             # With hardly more rows than columns, new rows also vary in directions that these do not.
-            copies += (
-                unseen * self.rows.std(axis=0) * ~domain.drifting * generator.standard_normal(copies.shape)
-            )
+            copies = generator.standard_normal(bases.shape)
+            copies *= unseen * self.rows.std(axis=0) * ~domain.drifting
+        else:
+            copies = np.zeros(bases.shape)
         # Rows are far apart in a sparse or heavy tail, and a class's edge may lie in a gap between them.
-        copies += (
-            _TAIL_JITTER * widths * domain.into_the_tails(bases) * generator.standard_normal((count, 1, 1))
-        )
-        copies += bases
-        copies = domain.like_the_rows(domain.reflected(copies))
+        outwards = _TAIL_JITTER * widths * generator.standard_normal((count, 1, 1))
+        for part in cache_blocks(count, length * columns):
+            noise = self.stretches(others[part], length) - self.stretches(thirds[part], length)
+            noise[:, :, domain.drifting] -= noise[:, :1, domain.drifting]
+            noise = noise * gains[part] + copies[part] + outwards[part] * domain.into_the_tails(bases[part])
+            copies[part] = domain.reflected(noise + bases[part])
+        copies = domain.like_the_rows(copies)
         # Nothing lies between two categories, so a few copies take another row's.
         for index in np.flatnonzero(domain.categorical):
             swapped = generator.random((count, 1)) < widths[:, 0] ** 2 / 2
-            copies[:, :, index] = np.where(swapped, others[:, :, index], bases[:, :, index])
+            other = self.rows[others[:, None] + np.arange(length), index]
+            copies[:, :, index] = np.where(swapped, other, bases[:, :, index])
         return copies
 
     def _around_one_row(self, count: int) -> Floats:

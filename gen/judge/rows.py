@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -86,6 +87,11 @@ class Calibration:
     # What a lowering has worked out from these rows, for the next one with other widths.
     studies: dict[Any, Any] = field(default_factory=dict, init=False)
 
+    @cached_property
+    def extremes(self) -> Floats:
+        """[2, feature]: the least and the greatest of the user's values."""
+        return np.stack([self.given.min(axis=0), self.given.max(axis=0)])
+
 
 def _joined(batches: list[Batch], window: int) -> tuple[Samples, dict[Kind, Group]]:
     groups, ages, first = {}, [], 0
@@ -102,7 +108,7 @@ def _joined(batches: list[Batch], window: int) -> tuple[Samples, dict[Kind, Grou
     return Samples(fed, np.flatnonzero(np.concatenate(ages) >= window - 1)), groups
 
 
-def _narrowness(model: Model, domain: Domain, given: Floats, stretches: Floats, fed_to: Model) -> float:
+def _narrowness(model: Model, domain: Domain, given: Floats, stretches: Floats) -> float:
     """How much smaller the ordinary rows' range is than that of these rows, against which their error counts."""
     if not len(stretches):
         return 0.0
@@ -111,6 +117,7 @@ def _narrowness(model: Model, domain: Domain, given: Floats, stretches: Floats, 
         drawn = domain.is_declared & ~domain.drifting
         return float(np.linalg.norm(seen[drawn]) / np.linalg.norm(wanted[drawn]) or 1)
     fed = stretches.reshape(-1, stretches.shape[2])
+    fed_to = in_runs(model, stretches.shape[1]) if is_stateful(model) else model
     there = np.ptp(fed_to.feature_scores(model.features(fed)), axis=0)
     ordinary = output_ranges(model, given)
     return float((ordinary / np.maximum(there, ordinary)).max())
@@ -129,8 +136,7 @@ def _fit_rows(population: Population, half: Codes, seed: int) -> tuple[Samples, 
             beyond = batch.weights - 1 / population.samples
             batch = Batch(batch.kind, batch.stretches[beyond > OFTEN / 2], beyond[beyond > OFTEN / 2])
         elif batch.kind in ("ends", "across"):
-            model = population.model
-            narrowness = _narrowness(model, population.domain, population.given, batch.stretches, model)
+            narrowness = _narrowness(population.model, population.domain, population.given, batch.stretches)
             batch = batch._replace(weights=batch.weights * narrowness**2)
         batches.append(batch._replace(weights=batch.weights * _WEIGHTS.get(batch.kind, 1)))
     (fed, counted), groups = _joined(batches, population.model.window)
@@ -166,8 +172,7 @@ def _over_runs(given: Floats, options: Options, model: Graph) -> Calibration:
         return [copies._replace(starts=length * np.arange(count)), across, evenly("zero", zero)]
 
     copies, across, zero = made_up(runs.count(most.fit if most else _FIT_STEPS, 1), options.seed, 1)
-    fitted = in_runs(model, length)
-    weight = _WEIGHTS[unusual] * _narrowness(model, domain, given, across.stretches, fitted) ** 2
+    weight = _WEIGHTS[unusual] * _narrowness(model, domain, given, across.stretches) ** 2
     batches = [
         copies,
         across._replace(weights=across.weights * weight),
@@ -190,7 +195,7 @@ def _over_runs(given: Floats, options: Options, model: Graph) -> Calibration:
         groups["zero"] = Group(*(part[:1] for part in groups["zero"]))
     shares = np.empty(0)
     if model.labels:
-        classes = fitted.classes(check[: real.size // given.shape[1]])
+        classes = in_runs(model, length).classes(check[: real.size // given.shape[1]])
         shares = np.bincount(classes, minlength=len(model.labels) + 1) / len(classes)
     weights /= weights.mean()
     return Calibration(

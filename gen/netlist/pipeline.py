@@ -70,9 +70,11 @@ def _earliest_stages(group: Group, delays: _Delays, budget: float) -> tuple[dict
     tables: dict[Node, tuple[int, int]] = {}
     for members in group:
         for node in members:
-            stage, time = start
+            latest = start
             for wire in node.operands:
-                stage, time = max((stage, time), ready.get(wire.node, start))
+                if (arrival := ready.get(wire.node, start)) > latest:
+                    latest = arrival
+            stage, time = latest
             delay = delays.before[node]
             if isinstance(node, nodes.Previous):
                 time = 0.0

@@ -6,7 +6,7 @@ adder's carry input with a bit taken from some other term.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 
 from netlathe.gen.netlist.builder import Netlist
@@ -15,7 +15,7 @@ from netlathe.gen.netlist.nodes import ZERO, Wire, constant
 Shifted = tuple[Wire, int]
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Tree:
     """A term, or the sum of two trees and perhaps a carry."""
 
@@ -24,11 +24,13 @@ class Tree:
     wire: Wire = ZERO  # a term's; an adder's carry
     shift: int = 0
     parts: tuple["Tree", ...] = ()
+    low: int = field(init=False)  # the lowest column in which it has a bit
 
-    @property
-    def low(self) -> int:
-        """The lowest column in which it has a bit."""
-        return min(part.low for part in self.parts) if self.parts else self.shift
+    def __post_init__(self) -> None:
+        self.find_low()
+
+    def find_low(self) -> None:
+        self.low = min(self.parts[0].low, self.parts[1].low) if self.parts else self.shift
 
     def adders(self) -> Iterator["Tree"]:
         for part in self.parts:
@@ -76,39 +78,44 @@ def with_constant(tree: Tree, value: int, depth: int) -> Tree:
     return place(tree, depth) or _join(tree, term)
 
 
-def _spare_term(adder: Tree, column: int) -> Tree | None:
-    """A term whose lowest bit makes the adder start in this column; without that bit, it would start later."""
+def _spare_term(adder: Tree, column: int) -> list[Tree]:
+    """The path to a term whose lowest bit makes the adder start in this column; without that bit, it would start later."""
     for part in adder.parts:
-        while part.parts and not part.wire.high and sum(p.low == column for p in part.parts) == 1:
-            part = min(part.parts, key=lambda p: p.low)
+        path = [part]
+        while part.parts and not part.wire.high:
+            a, b = part.parts
+            if (a.low == column) == (b.low == column):
+                break
+            path.append(part := a if a.low <= b.low else b)
         if not part.parts and part.shift == column and part.wire.constant is None and part.wire.bits > 1:
-            return part
-    return None
+            return path
+    return []
 
 
 def _feed_carries(tree: Tree) -> None:
     """Of two adders that start in one column, let one take the other's bit as its carry."""
-    waiting = list(tree.adders())
+    waiting = dict.fromkeys(tree.adders())
     for column in range(tree.low, tree.high.bit_length()):
         starting = [adder for adder in waiting if _starts_in(adder, column)]
         while len(starting) > 1:
-            spares = {adder: _spare_term(adder, column) for adder in starting}
-            giver = next((adder for adder in starting if spares[adder]), None)
-            if giver is None or (term := spares[giver]) is None:
+            if not (giver := next((adder for adder in starting if _spare_term(adder, column)), None)):
                 break
             starting.remove(giver)
-            taker = min(reversed(starting), key=lambda adder: spares[adder] is not None)
+            taker = next((adder for adder in starting[::-1] if not _spare_term(adder, column)), starting[-1])
             starting.remove(taker)
-            waiting.remove(taker)
+            del waiting[taker]
+            *_, term = path = _spare_term(giver, column)
             taker.wire, taker.shift = term.wire.bit(0), column
             term.wire, term.shift = term.wire.above(1), column + 1
+            for node in reversed(path):
+                node.find_low()
 
 
 def _starts_in(adder: Tree, column: int) -> bool:
     a, b = adder.parts
-    if a.wire.constant or b.wire.constant:
+    if max(a.low, b.low) != column or a.wire.constant or b.wire.constant:
         return False
-    return max(a.low, b.low) == column and min(a.high, b.high) >> column > 0
+    return min(a.high, b.high) >> column > 0
 
 
 def build_tree(netlist: Netlist, tree: Tree) -> Shifted:

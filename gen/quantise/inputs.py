@@ -194,13 +194,11 @@ def quantise_inputs(
         return draft, replace(x, codes=x.codes[source.fit.counted])
     # Trials that differ only in the weights' width get the same inputs.
     key = "entries", *spreads, price, options.inputs, options.activation_bits or luts_a_bit.tobytes()
-    if (extremes := ("extremes", *spreads)) not in rows.studies:
-        rows.studies[extremes] = np.stack([rows.given.min(axis=0), rows.given.max(axis=0)])
     if key not in rows.studies:
         rows.studies[key] = [
             _entry(name, values, _Chooser(spread, price * luts, rows.domain, index, options), price, options)
             for index, (name, values, spread, luts) in enumerate(
-                zip(names, rows.studies[extremes].T, spreads, luts_a_bit, strict=True)
+                zip(names, rows.extremes.T, spreads, luts_a_bit, strict=True)
             )
         ]
     fields, shifts, limits = zip(*rows.studies[key], strict=True)

@@ -202,7 +202,8 @@ class Study:
     def input_spreads(self) -> list[Spread]:
         weights = self.rows.weights.repeat(self.steps[INPUT])[:, None]
         importance = self._floored(self._gradients.at_inputs, weights)
-        return list(map(Spread.of, by_step(self.graph, self.rows.fit).T, importance.T))
+        lanes = (np.ascontiguousarray(each.T) for each in (by_step(self.graph, self.rows.fit), importance))
+        return list(map(Spread.of, *lanes))
 
     def neurons(self, block: Block) -> Neurons:
         """A block's sums, and its first activation."""

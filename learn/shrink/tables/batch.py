@@ -4,10 +4,9 @@ import numpy as np
 
 from netlathe.learn.shrink.tables import kernels
 from netlathe.learn.shrink.tables.network import Network
-from netlathe.reference.arrays import Codes, Singles
+from netlathe.reference.arrays import Codes, Singles, cache_blocks
 
 _EASY_SHARE = 0.15  # of the mean chance of being drawn, which even the easiest example has
-_CELLS_IN_CACHE = 1 << 16
 
 
 def _powers(votes: Codes, targets: Singles, step: float) -> Singles:
@@ -28,9 +27,8 @@ def _doubts(votes: Codes, targets: Singles, step: float) -> Singles:
 
 def _chances(votes: Codes, targets: Singles, step: float, count: int) -> Singles:
     """Importance sampling: most examples are so far from a boundary that no one vote matters to them."""
-    size = _CELLS_IN_CACHE // len(votes) + 1
-    parts = (np.s_[:, start : start + size] for start in range(0, votes.shape[1], size))
-    chances = np.concatenate([_doubts(votes[part], targets[part], step) for part in parts])
+    parts = cache_blocks(*votes.T.shape)
+    chances = np.concatenate([_doubts(votes[:, part], targets[:, part], step) for part in parts])
     chances += _EASY_SHARE * chances.mean() + 1e-9
     for _ in range(4):
         chances = np.minimum(chances * (count / chances.sum()), 1)
