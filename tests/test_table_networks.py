@@ -150,6 +150,16 @@ def test_the_core_gives_the_networks_classes_far_outside_the_data_too(
         check_vhdl(build(program, tmp_path / "folded", device, schedule=schedule_folded), codes[:40])
 
 
+def test_a_network_on_many_inputs_is_one_level_deeper(tmp_path, monkeypatch):
+    monkeypatch.setattr("netlathe.learn.shrink.tables.trainer._MANY_INPUTS", 3)
+    job, trainer = trained(4, 130, sweeps=20, inputs="coded")
+    program, rows = lower(trainer.network), clusters(4, 300, 1)[0]
+    assert trainer.network.levels.max() == 3
+    wanted = trainer.network.votes(trainer.signals.codes(rows)).argmax(axis=0)
+    assert np.array_equal(answers(job.model, program, rows)[0], wanted)
+    check_vhdl(build(program, tmp_path), input_codes(job.model, program, rows))
+
+
 def test_a_network_that_changes_size_keeps_its_books():
     _, trainer = trained(3, 150)
     for luts in (40, 90):

@@ -77,6 +77,8 @@ def as_table_network(
 ) -> tuple[int, float] | None:
     """The LUTs and the error of the table network that `generate --max-drop` makes of a model, if it finds one."""
     from netlathe.learn.shrink import shrink
+    from netlathe.learn.shrink.front import Front
+    from netlathe.learn.shrink.job import Job
     from netlathe.learn.shrink.tables import TABLES
 
     part, model, problem = (
@@ -85,10 +87,12 @@ def as_table_network(
         trial.recipe.narrowed(as_judged(problem)),
     )
     fit, held = (Dataset(problem.features[rows], problem.classes[rows], "the table") for rows in folds[0])
-    brief = replace(
-        TABLES,
-        propose=lambda job, front: TABLES.propose(job, replace(front, effort=_TABLE_EFFORT, postponed=[])),
-    )
+
+    def propose_briefly(job: Job, front: Front) -> None:
+        """The large networks that the student postpones would take too long, so they go on a list that is never run."""
+        TABLES.propose(job, replace(front, effort=_TABLE_EFFORT, postponed=[]))
+
+    brief = replace(TABLES, propose=propose_briefly)
     try:
         with quietly():
             options = Options(device=part, seed=problem.seed)
