@@ -62,6 +62,14 @@ def test_a_kernel_on_a_binary_image_is_made_of_tables_in_which_a_wrong_bit_is_ca
         checked(program, tmp_path / "wrong", streamed_at())
 
 
+def test_a_limit_that_only_the_ports_would_pass_gets_a_smaller_core():
+    def cells(luts):
+        budget = Budget(DEVICES["ecp5-25k"], lut=luts)
+        return Streamings(image_classifier(), budget, 30).within(4000).estimate.cells
+
+    assert cells((cheapest := cells(5000)) - 1) < cheapest
+
+
 def plan_of(program, slowness=1, **limits):
     planner = Streamings(program, Budget(DEVICES["xc7"], **limits), 150).planner
     return settle(planner, planner.within(planner.least_interval() * slowness)).plan

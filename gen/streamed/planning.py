@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cache
 
@@ -74,6 +75,13 @@ class Planner:
         self._folding = cache(lambda stage: folding_plan(chain.program, stage))
         self._term_bits = cache(_term_bits)
         self.built, self.within = cache(self._build), cache(self._within)
+        self._reserved = Resources()
+
+    def reserving(self, reserved: Resources) -> "Planner":
+        """One that leaves so much of the budget unspent. It shares the stages that have been built."""
+        other = copy(self)
+        other._reserved, other.within = reserved, cache(other._within)
+        return other
 
     def _build(self, stage: Stage, method: Method) -> Built:
         return build(stage, method, self.target, self._folding(stage) if method.kind == "folded" else None)
@@ -175,15 +183,18 @@ class Planner:
         yield Method("unrolled", 1, dsps)
 
     def _candidates(self, stage: Stage, interval: int, gap: int) -> Iterator[Built]:
-        beaten_at = self._most_luts
+        beaten_at, too_large = self._most_luts, set[str]()
         scarce = [name for name in ("dsp", "bram") if self.budget.limit(name) is not None]
         for method in dict.fromkeys(self.methods(stage, interval, gap)):
-            if self._least_luts(stage, method) > beaten_at:
+            if self._least_luts(stage, method) > beaten_at or method.kind in too_large:
                 continue
             built = self.built(stage, method)
             if built.work > interval:
                 continue
             yield built
+            if method.kind == "digit-serial" and built.cost.lut > self._most_luts:
+                too_large.add(method.kind)  # fewer digits, or fewer DSP blocks, only take more LUTs
+                continue
             if "dsp" in scarce and built.cost.dsp and method.dsps == "array":
                 built = self.built(stage, method._replace(dsps="none"))
                 if built.work <= interval:
@@ -254,7 +265,8 @@ class Planner:
     def rank(self, plan: Plan) -> tuple[float, float]:
         """By how far it passes the budget, and then by price."""
         over = sum(
-            (each.needed - each.allowed) / max(each.allowed, 1) for each in self.budget.excesses(plan.cost)
+            (each.needed - each.allowed) / max(each.allowed, 1)
+            for each in self.budget.excesses(_plus(plan.cost, self._reserved))
         )
         return over, self.price(plan.cost)
 

@@ -5,6 +5,8 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from functools import cache, partial
 
+from msgspec.structs import asdict
+
 from netlathe.gen.budget import Budget
 from netlathe.gen.core import Core, sum_of, total_estimate
 from netlathe.gen.rtl import costs
@@ -75,8 +77,15 @@ class Streamings:
 
     def _within(self, interval: int) -> Core | None:
         """The cheapest core that takes a sample this often, within the budget if any is."""
-        plan = self.planner.within(interval)
-        return core_of(self.planner, plan, self.stream_bits) if plan else None
+        if not (plan := self.planner.within(interval)):
+            return None
+        core = core_of(self.planner, plan, self.stream_bits)
+        if self.budget.excess(plan.cost) or not self.budget.excess(core.estimate):
+            return core
+        # A plan's cost leaves out the ports, which are now known.
+        rest = {name: getattr(core.estimate, name) - amount for name, amount in asdict(plan.cost).items()}
+        plan = self.planner.reserving(Resources(**rest)).within(interval) or plan
+        return core_of(self.planner, plan, self.stream_bits)
 
     def fits(self, interval: int) -> bool:
         plan = self.planner.within(interval)
