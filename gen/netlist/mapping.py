@@ -34,7 +34,7 @@ _LUTS = {
         "twig": 0.35,
         "branch": 0.85,
         "bough": 1.2,
-        "table": 1.15,
+        "table": 1.19,
         "fixed": 1,
     },
 }
