@@ -12,9 +12,9 @@ _EASY_SHARE = 0.15  # of the mean chance of being drawn, which even the easiest 
 def _powers(votes: Codes, targets: Singles, step: float) -> Singles:
     """The numerators of the softmax, [class, example]."""
     # The lower class wins a tie, so it starts half a vote ahead of a higher one that is right, and so on.
-    right = np.logical_or.accumulate(targets == targets.max(axis=0)).view(np.int8)
-    halves = 2 * votes - right
-    halves[1:] -= right[:-1]
+    from_the_right_one = np.logical_or.accumulate(targets == targets.max(axis=0)).view(np.int8)
+    halves = 2 * votes - from_the_right_one
+    halves[1:] -= from_the_right_one[:-1]
     halves -= halves.max(axis=0)
     return np.asarray(np.exp(np.float32(step / 2) * halves))
 

@@ -144,9 +144,8 @@ class Search:
     def _best_recipe(self, recipe: Recipe, luts: float) -> Recipe:
         """One choice at a time. A change must win by more than the rows on which the two differ could by chance."""
         until, rows = _TRIAL_SHARE * self._allowance(luts), len(self.front.evaluator.places)
-        luts = max(
-            luts / 2, min(luts, _USUAL_LUTS)
-        )  # half of a large network, which leaves more time to train it
+        # Half of a large network serves, and leaves more time to train the whole.
+        luts = max(luts / 2, min(luts, _USUAL_LUTS))
         if self.seconds + 3 * _SHORT_ROUND * sweep_seconds(luts) > until:
             return recipe
         drop, answers = self._trial(recipe, luts)
