@@ -24,7 +24,7 @@ from netlathe.support.progress import progress
 
 _log = logging.getLogger(__name__)
 _FIRST_LUTS, _LUTS_A_CLASS = 15, 9  # of six inputs; about what the benchmark tables need
-_FEWEST_LUTS, _MOST_LUTS = 4, 8000
+_FEWEST_LUTS, _LARGE_LUTS, _MOST_LUTS = 4, 500, 8000
 _SHORT_ROUND, _LONG_ROUND = 30, 70  # sweeps
 _LONG_STEP, _FIRST_STEP, _LEAST_STEP = 1.7, 1.12, 1.04  # factors on the size
 _LEAST_PROGRESS = 0.3  # of the way to the limit, over two steps up
@@ -182,7 +182,8 @@ class Search:
                 luts *= _FIRST_STEP**2
                 continue
             step, grew = max(step**0.7, _LEAST_STEP) if grow != grew else step, grow
-            down = step ** np.clip(1 - gap, 1, 3)  # further for each point to spare
+            # Further for each point to spare, and more so for a large network, which can afford few rounds.
+            down = step ** np.clip(1 - gap * max(luts / _LARGE_LUTS, 1), 1, 3)
             luts = max(min(luts * step**0.5, smallest * 0.99) if grow else luts / down, _FEWEST_LUTS)
 
     def _finish(self, trainer: Trainer, luts: float, fewest_rounds: int = _FEWEST_ROUNDS) -> None:
