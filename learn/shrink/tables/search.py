@@ -38,6 +38,7 @@ _WARPED_LABEL_SHARE = 0.7
 _FEWEST_ROUNDS, _MOST_ROUNDS = 3, 24
 # Nominal seconds for a table and a network up to these sizes. Larger ones get more, up to the most.
 _SECONDS, _USUAL_CELLS, _USUAL_LUTS, _MOST_SECONDS = 24.0, 1e6, 130, 210.0
+_TABLES_SHARE_IF_RAW = 0.6  # of a wide network's LUTs; the rest narrow its inputs, and take no time to train
 
 
 class _Outcome(NamedTuple):
@@ -108,7 +109,8 @@ class Search:
     def _allowance(self, luts: float) -> float:
         """For the whole search."""
         growth = max((self.job.features.size / _USUAL_CELLS) ** 0.65, (luts / _USUAL_LUTS) ** 0.3, 1)
-        return float(self.front.effort * min(_SECONDS * growth, _MOST_SECONDS))
+        most = _MOST_SECONDS if self.ports.free.any() else _MOST_SECONDS / _TABLES_SHARE_IF_RAW
+        return float(self.front.effort * min(_SECONDS * growth, most))
 
     def _rough_size(self, trainer: Trainer, luts: float, seconds: float) -> float:
         """By long steps, until the verdict changes, the time is spent, or nothing is likely to qualify."""
