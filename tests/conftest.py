@@ -36,12 +36,12 @@ def cli():
 @pytest.fixture
 def short_search(monkeypatch):
     """--max-drop with a small part of its usual effort."""
-    from netlathe.learn.shrink.shift_add import search, trainer
+    from netlathe.learn.shrink.shift_add import descent, search, trainer
     from netlathe.learn.shrink.tables import search as table_search
 
-    monkeypatch.setattr(trainer, "_WORK_A_ROUND", 6_000_000)
+    monkeypatch.setattr(trainer, "_WORK_A_ROUND", 2_400_000)
     monkeypatch.setattr(trainer, "_WORK_A_POLISH", 1)
-    monkeypatch.setattr(trainer, "_FEWEST_STEPS", 40)
+    monkeypatch.setattr(descent, "_FEWEST_STEPS", 40)
     monkeypatch.setattr(search, "_STEP", (0.8, 1.0))
     monkeypatch.setattr(search, "_POLISHES_AT_FIRST", 1)
     monkeypatch.setattr(search, "_POLISHES_AT_LAST", 3)

@@ -192,7 +192,9 @@ def test_awkward_names_stay_text_and_two_cores_share_a_library(tmp_path):
     assert netlathe.export(folders[1], to="verilog")
 
 
-def test_max_drop_reports_what_it_did(files, tmp_path, cli, short_search):
+def test_max_drop_reports_what_it_did(files, tmp_path, cli, short_search, monkeypatch):
+    # With less work, the plain design of so small a network is as good.
+    monkeypatch.setattr("netlathe.learn.shrink.shift_add.trainer._WORK_A_ROUND", 8_000_000)
     save_model(wasteful(CLASSIFIER), files[0])
     result = cli(
         "generate", *files, "--validation", files[2], "--max-drop", 5, "--same-kind", "-o", tmp_path / "out"

@@ -8,6 +8,7 @@ _NEAR_BOUNDARY_SHARE = 0.4  # of the rows; chosen by the sizes of the benchmark 
 _WIDEST_RATIO = 4.0  # evenly spread margins have 2.4, and exponential ones 3.2
 _RAREST_CLASS = 0.2  # of the mean importance of a logit
 _ROWS_THAT_DOUBLE, _FEWEST_ROWS = 12, 3  # a class with this many rows matters twice as much
+_ENOUGH_ROWS = 80  # of a class; with more, the judge adds nothing to its margin
 
 
 def decision_gradients(logits: Floats) -> Floats:
@@ -30,7 +31,7 @@ def decision_gradients(logits: Floats) -> Floats:
 
 def with_margins(gradients: Floats, counts: Floats) -> Floats:
     """The gradients, with more weight at the edges of classes that have few rows, where the judge wants a margin."""
-    if gradients.shape[1] != len(counts):
+    if gradients.shape[1] != len(counts) or not ((counts > 0) & (counts < _ENOUGH_ROWS)).any():
         return gradients
     factors = 1 + _ROWS_THAT_DOUBLE / np.maximum(counts, _FEWEST_ROWS) * (counts > 0)
     return np.asarray(gradients * np.sqrt(((gradients != 0) * factors).max(axis=1, keepdims=True)))
