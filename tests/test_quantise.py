@@ -267,3 +267,18 @@ def test_a_tolerance_that_the_formats_forbid_is_refused():
     options = Options(input_formats={f"x{i}": parse_format("s3") for i in range(4)})
     with pytest.raises(CheckError, match=r"0\.5% cannot be met with the formats given"):
         quantise(mlp(random_layers([4, 6, 1])), ROWS, options)
+
+
+@pytest.mark.parametrize("logits", [1, 4])
+@pytest.mark.parametrize("pricing", ["digits", "bits"])
+def test_rows_that_tie_every_class_get_the_first(logits, pricing):
+    """Without biases, the logits are all zero wherever every hidden neuron is off."""
+    rows, fresh = normal_rows(2000, 16), normal_rows(20_000, 16, seed=2)
+    for seed in range(3):
+        layers = [(w, 0 * b, kind) for w, b, kind in random_layers([16, 3, logits], seed=seed)]
+        model = mlp(layers, max(logits, 2))
+        program = quantise(model, rows, Options(pricing=pricing)).program
+        well_off = fresh[(fresh @ layers[0][0] < -0.1).all(axis=1)]
+        assert len(well_off) > 500 and not answers(model, program, well_off)[0].any()
+        # A tie that is left to luck is mended only by the finest widths, which err far less than they may.
+        assert 0.05 < error_of(model, program, fresh) <= 0.5

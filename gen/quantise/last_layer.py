@@ -29,6 +29,11 @@ def regression_layer(
     return formats.saturate(draft, sums, shifts, formats.within(*limits))
 
 
+def _ties_at_rest(x: Value, layer: Neurons) -> bool:
+    """Whether the layer has no biases, and some rows turn off all its inputs, so that every class ties."""
+    return not (x.offset.any() or layer.goal.sums.any(axis=1).all())
+
+
 def logits_layer(draft: Draft, x: Value | Sums, layer: Neurons, price: float, options: Options) -> Value:
     """The layer's sums on one scale."""
     if isinstance(x, Sums):
@@ -42,8 +47,12 @@ def logits_layer(draft: Draft, x: Value | Sums, layer: Neurons, price: float, op
     step = (
         unit if options.activation_bits else np.ldexp(unit, max(round(np.log2(min(wanted / unit, 2**60))), 0))
     )
-    # Codes from zero up stand for positive logits.
-    sums, shifts = rounded.emit(draft, f"{layer.name} sum", choice, np.full(len(choice), step), step / 2)
+    origins = np.full(len(choice), step / 2)  # codes from zero up stand for positive logits
+    if isinstance(rounded, Roundings) and _ties_at_rest(rounded.x, layer):
+        # These cancel the fitted biases, which would break the tie at random. One logit is then just below zero.
+        origins += rounded.rounder.bias(rounded.weights[choice[0]], rounded.units[choice[0]])
+        origins += unit / 2 if len(choice) == 1 else -unit / 2
+    sums, shifts = rounded.emit(draft, f"{layer.name} sum", choice, np.full(len(choice), step), origins)
     return draft.requantise("logits", sums, shifts).meaning(step, step / 2)
 
 
