@@ -62,6 +62,16 @@ def test_the_tolerance_holds_on_fresh_rows(name, tmp_path):
             )
 
 
+def test_a_numeric_output_follows_a_louder_signal_where_bits_are_free():
+    net = Streamed(Stream((64,)))
+    model = net.model(streams.pool(net, "mean", net.conv(net.input, 3, 5, "relu"), 60, 60))
+    rows, loud = normal_rows(300, 64), 2.2 * np.sign(normal_rows(500, 64, seed=2))
+    program = quantise(model, rows, Options(weight_bits=16, activation_bits=16)).program
+    wanted = model.scores(loud)
+    assert np.mean(wanted > model.scores(rows).max(axis=0)) > 0.9
+    assert np.abs(answers(model, program, loud)[1] - wanted).max() < 0.001 * wanted.max()
+
+
 def test_a_stream_has_a_field_for_each_channel():
     model, rows = small_cnn(), normal_rows(500, 84) * np.repeat([1, 100], 42)
     options = Options(tolerance=3, input_formats={"x0": Format(bits=12, signed=True, scale=2.0**-8)})

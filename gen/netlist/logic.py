@@ -4,10 +4,12 @@ A bit is a truth table over a few nets, and takes a LUT only when something need
 constants fold, inverters vanish into their readers, and equal functions are built once, as in synthesis.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, lru_cache
-from typing import NamedTuple
+from itertools import compress
+
+from msgspec import Struct
 
 Bit = tuple[tuple[int, ...], int]  # nets in rising order, and the table, whose rows count up from the first
 LOW: Bit = ((), 0)
@@ -19,8 +21,8 @@ AND, OR, XOR, SAME = 0b1000, 0b1110, 0b0110, 0b1001
 MUX, PARITY, MAJORITY = 0b11011000, 0b10010110, 0b11101000  # MUX is: condition, if so, if not
 
 
-class Cell(NamedTuple):
-    """What drives a net."""
+class Cell(Struct, gc=False):
+    """What drives a net. There may be millions, and a struct is the quickest record to make."""
 
     kind: str
     amount: float
@@ -78,14 +80,16 @@ class Logic:
 
     def cell(self, kind: str, inputs: Iterable[Bit] = (), amount: float = 1) -> Bit:
         """A new net, driven by something that needs each input on a net."""
-        nets = self.nets(inputs)
-        self.cells.append(Cell(kind, amount, self.layer, tuple(nets)))
-        return on(len(self.cells) - 1)
+        cells = self.cells
+        cells.append(Cell(kind, amount, self.layer, self.nets(inputs)))
+        return (len(cells) - 1,), _PLAIN
 
-    def nets(self, bits: Iterable[Bit]) -> list[int]:
-        return [
-            bit[0][0] if bit[1] == _PLAIN and len(bit[0]) == 1 else self._lut(bit) for bit in bits if bit[0]
-        ]
+    def nets(self, bits: Iterable[Bit]) -> tuple[int, ...]:
+        found: tuple[int, ...] = ()
+        for bit in bits:
+            if nets := bit[0]:
+                found += nets if bit[1] == _PLAIN and len(nets) == 1 else (self._lut(bit),)
+        return found
 
     def _lut(self, bit: Bit) -> int:
         if (net := self.luts.get(bit)) is None:
@@ -120,21 +124,19 @@ class Logic:
             return a[0] + b[0] if a < b else b[0] + a[0], XOR if a[1] == b[1] else SAME
         return self.gate(XOR, a, b) if a[0] else self.differ(b, a)
 
-    def readers(self, outputs: Iterable[Bit]) -> Counter[int]:
-        """The nets on which the outputs depend, and how many cells and outputs read each."""
-        pending, cells = self.nets(outputs), self.cells
+    def readers(self, outputs: Iterable[Bit]) -> list[int]:
+        """For each net, how many outputs read it, and how many of the cells on which they depend."""
+        pending, cells = list(self.nets(outputs)), self.cells
         counts = [0] * len(cells)
         while pending:
             if not counts[net := pending.pop()]:
                 pending += cells[net].inputs
             counts[net] += 1
-        # In the order of their making, which is that of memory, the nets are far quicker to go through.
-        return Counter({net: count for net, count in enumerate(counts) if count})
+        return counts
 
-    def tally(self, nets: Iterable[int]) -> dict[str, dict[str, float]]:
-        """The amount of each kind of cell, by layer."""
+    def tally(self, readers: Sequence[int]) -> dict[str, dict[str, float]]:
+        """The amount of each kind of cell that is read, by layer."""
         amounts: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
-        for net in nets:
-            kind, amount, layer, _ = self.cells[net]
-            amounts[layer][kind] += amount
+        for cell in compress(self.cells, readers):
+            amounts[cell.layer][cell.kind] += cell.amount
         return amounts

@@ -1,7 +1,8 @@
 """What a netlist costs: its cells and registers, mapped bit by bit as Yosys would map them."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
+from itertools import compress, count
 
 from netlathe.gen.devices import Device
 from netlathe.gen.netlist import logic, nodes
@@ -260,12 +261,12 @@ class Mapping(Chains):
             }
         return values
 
-    def _shift_registers(self, readers: Counter[int]) -> Iterable[list[int]]:
+    def _shift_registers(self, readers: Sequence[int]) -> Iterable[list[int]]:
         """Runs of plain registers that are read only at their ends, last first."""
         earlier = {
             net: source
             for net, (source, enable) in self._plain.items()
-            if net in readers and readers[source] == 1 and self._plain.get(source, (0, None))[1] == enable
+            if readers[net] and readers[source] == 1 and self._plain.get(source, (0, None))[1] == enable
         }
         for net in earlier.keys() - earlier.values():
             run = [net]
@@ -274,14 +275,14 @@ class Mapping(Chains):
             if len(run) >= _SHORTEST_SHIFT_LUT:
                 yield run
 
-    def _pack_ice40(self, readers: Counter[int], amounts: dict[str, dict[str, float]]) -> None:
+    def _pack_ice40(self, readers: Sequence[int], amounts: dict[str, dict[str, float]]) -> None:
         """A cell holds a LUT, the carry that has the same inputs, and a flip-flop if nothing else reads the LUT."""
         carries = self.column_sums
-        for net in readers:
+        for net in compress(count(), readers):
             cell = self.cells[net]
             own, from_chain = amounts[cell.layer], sum(source in carries for source in cell.inputs)
             if net in carries:
-                lone = self.luts.get(carries[net]) not in readers
+                lone = (total := self.luts.get(carries[net])) is None or not readers[total]
                 entered = not from_chain and len(cell.inputs) == 3
                 own["chain ends"] += lone + entered
             elif cell.kind == "ff" and cell.inputs:

@@ -63,21 +63,22 @@ class Neurons:
     goal: Goal
     activation: Activation
     importance: Floats  # of the activations, [row, output]
+    tails_unseen: bool = False  # whether new rows may go far beyond these, to the harm of a numeric output
 
     @cached_property
     def spreads(self) -> list[Spread]:
         return [
-            Spread.of(z, weight, self.activation.of_lanes(lane))
+            Spread.of(z, weight, self.activation.of_lanes(lane), self.tails_unseen)
             for lane, (z, weight) in enumerate(zip(self.goal.sums.T, self.importance.T, strict=True))
         ]
 
     @cached_property
     def joint_spread(self) -> Spread:
-        return Spread.of(self.goal.sums.ravel(), self.importance.ravel(), self.activation)
+        return Spread.of(self.goal.sums.ravel(), self.importance.ravel(), self.activation, self.tails_unseen)
 
     @cached_property
     def before_activation(self) -> "Neurons":
-        return Neurons(self.name, self.goal, Activation(), self.goal.importance)
+        return Neurons(self.name, self.goal, Activation(), self.goal.importance, self.tails_unseen)
 
     def rounded(
         self,

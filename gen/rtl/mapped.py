@@ -63,8 +63,7 @@ class MappedCircuit(Mapping):
     def _drive(self, signal: Node, word: Word) -> None:
         word = padded(word, signal.bits)
         for read, driven in zip(self.values.get(signal, ()), word, strict=False):
-            (net,), inputs = read[0], tuple(self.nets([driven]))
-            self.cells[net] = self.cells[net]._replace(inputs=inputs)
+            self.cells[read[0][0]].inputs = self.nets([driven])
         self.values[signal] = word
 
     def _update(self, update: Update) -> None:

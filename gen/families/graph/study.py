@@ -212,5 +212,7 @@ class Study:
             importance = self._floored(before + _WHILE_OFF * after, weights)
             goal = Goal(block.weights, self.values[key[0]], importance)
             activation = _tamed(block.activation, self.values[key[1]])
-            self._neurons[key] = Neurons(block.name, goal, activation, self._floored(after, weights))
+            # A stream affords few rows, and only some of their positions are kept.
+            unseen = self.ranges is not None and self.graph.input_stream is not None
+            self._neurons[key] = Neurons(block.name, goal, activation, self._floored(after, weights), unseen)
         return self._neurons[key]
