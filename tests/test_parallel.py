@@ -15,6 +15,8 @@ from netlathe.gen.devices import DEVICES
 from netlathe.gen.digits import digit_counts, signed_digits
 from netlathe.gen.floors import floors_of
 from netlathe.gen.narrowings import narrowings_of
+from netlathe.gen.netlist.builder import Netlist
+from netlathe.gen.netlist.subexpressions import share_subexpressions
 from netlathe.gen.parallel import schedule_parallel
 from netlathe.reference import operations as ops
 from netlathe.reference.curves import Curve
@@ -97,6 +99,17 @@ def test_signed_digits_sum_to_the_value_and_are_fewest(value):
 
 def test_outputs_share_their_common_subexpressions():
     assert luts([[1, 1, 1, 0, 0], [1, 1, 0, 1, 0], [2, 2, 0, 0, 1]]) <= 4 * 8 + 1
+
+
+@settings(max_examples=20, deadline=None)
+@given(st.integers(0, 10**6), st.integers(1, 30), st.integers(1, 9), st.integers(1, 20), st.integers(1, 24))
+def test_the_compiled_search_shares_the_same_adders(seed, outputs, inputs, weight_bits, input_bits):
+    generator = np.random.default_rng(seed)
+    weights = generator.integers(-(1 << weight_bits), 1 << weight_bits, (outputs, inputs)).tolist()
+    netlist = Netlist(DEVICES["xc7"])
+    wires = [netlist.source("x", high) for high in generator.integers(1, 1 << input_bits, inputs).tolist()]
+    plain, compiled = (share_subexpressions(netlist, wires, weights, how) for how in (False, True))
+    assert plain == compiled
 
 
 def test_an_output_like_another_is_built_on_it():

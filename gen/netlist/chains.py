@@ -26,7 +26,10 @@ def padded(word: Word, bits: int) -> Word:
 
 
 def trimmed(word: Word) -> Word:
-    return word[: max((place + 1 for place, bit in enumerate(word) if bit != LOW), default=0)]
+    end = len(word)
+    while end and word[end - 1] == LOW:
+        end -= 1
+    return word[:end]
 
 
 class Chains(Logic):

@@ -85,11 +85,11 @@ class Logic:
         return (len(cells) - 1,), _PLAIN
 
     def nets(self, bits: Iterable[Bit]) -> tuple[int, ...]:
-        found: tuple[int, ...] = ()
-        for bit in bits:
+        found = []
+        for bit in bits:  # a comprehension costs a call, for each of millions of cells
             if nets := bit[0]:
-                found += nets if bit[1] == _PLAIN and len(nets) == 1 else (self._lut(bit),)
-        return found
+                found.append(nets[0] if bit[1] == _PLAIN and len(nets) == 1 else self._lut(bit))
+        return tuple(found)
 
     def _lut(self, bit: Bit) -> int:
         if (net := self.luts.get(bit)) is None:
@@ -126,12 +126,20 @@ class Logic:
 
     def readers(self, outputs: Iterable[Bit]) -> list[int]:
         """For each net, how many outputs read it, and how many of the cells on which they depend."""
-        pending, cells = list(self.nets(outputs)), self.cells
+        read, cells = self.nets(outputs), self.cells
         counts = [0] * len(cells)
-        while pending:
-            if not counts[net := pending.pop()]:
-                pending += cells[net].inputs
+        for net in read:
             counts[net] += 1
+        # From the last net to the first, which keeps to the order of memory. Only feedback leads to a later one.
+        for last in compress(reversed(range(len(cells))), reversed(counts)):
+            sources = cells[last].inputs
+            while sources:
+                further: tuple[int, ...] = ()
+                for net in sources:
+                    if net > last and not counts[net]:
+                        further += cells[net].inputs
+                    counts[net] += 1
+                sources = further
         return counts
 
     def tally(self, readers: Sequence[int]) -> dict[str, dict[str, float]]:

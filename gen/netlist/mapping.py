@@ -213,8 +213,8 @@ class Mapping(Chains):
             return bit
         registers, has_adder = self._in_dsp.get(bit, (0, False))
         if registers and has_adder:
-            self._in_dsp[held := self.cell("wire", [bit])] = registers - 1, has_adder
-            return held
+            self._in_dsp[inside := self.cell("wire", [bit])] = registers - 1, has_adder
+            return inside
         clear, value = (LOW, None) if reset is None else (self.clear, reset)
         # Yosys turns a multiplexer of the register's own value into its enable, and of a constant into its reset.
         while choice := self._choices.get(bit):
@@ -233,11 +233,11 @@ class Mapping(Chains):
         elif reset is not None and self.family == "ice40":
             enable = self.gate(logic.OR, clear, enable)
         key = bit, enable, clear, value or LOW
-        if key not in self._registers:
+        if (held := self._registers.get(key)) is None:
             self._registers[key] = held = self.cell("ff", (bit, enable, clear))
             if clear == LOW and bit[0]:
-                self._plain[held[0][0]] = self.nets([bit])[0], enable
-        return self._registers[key]
+                self._plain[held[0][0]] = self.cells[-1].inputs[0], enable
+        return held
 
     def stages(self, layer: Layer, values: Values, cleared: Container[int] = ()) -> Values:
         """The values in a layer's last registers, given those before it."""

@@ -12,6 +12,7 @@ from netlathe.reference.arrays import Codes, integer_type
 
 # Sharing is sought within blocks of this many inputs, which keeps the search linear in the matrix's size.
 _BLOCK_INPUTS = 96
+_DIGITS_WORTH_COMPILING = 30_000  # about two seconds of search in Python
 # An output is built on another only for a clear gain, as that loses shared subexpressions and adds depth.
 _DIFFERENCE_SHARE = 0.7
 _BASES_COMPARED = 256
@@ -55,9 +56,9 @@ def matrix_product(netlist: Netlist, matrix: Sequence[Sequence[int]], vector: Se
     for output, (base, sign) in derived.items():
         weights[output] -= sign * weights[base]
     terms: list[list[Term]] = [[] for _ in weights]
-    constants = [0] * len(weights)
+    constants, large = [0] * len(weights), bool(digit_counts(weights).sum() > _DIGITS_WORTH_COMPILING)
     for block in np.array_split(np.arange(len(wires)), -(-len(wires) // _BLOCK_INPUTS)):
-        shared = share_subexpressions(netlist, [wires[i] for i in block], weights[:, block].tolist())
+        shared = share_subexpressions(netlist, [wires[i] for i in block], weights[:, block].tolist(), large)
         for output, (block_terms, offset) in enumerate(shared):
             terms[output] += block_terms
             constants[output] += offset
