@@ -81,6 +81,15 @@ def test_a_stream_has_a_field_for_each_channel():
     assert port.fields[1].follows[1] > 300
 
 
+@pytest.mark.parametrize("pricing", ["digits", "bits"])
+def test_a_streamed_classifier_follows_the_whole_range_of_its_rows(pricing):
+    model, rows = small_cnn(), np.random.default_rng(0).standard_t(6, (500, 84))
+    options = Options(tolerance=3, pricing=pricing)
+    port = with_follows(quantise(model, rows, options).program, model, rows, options).input
+    for field, values in zip(port.fields, np.split(rows, 2, axis=1), strict=True):
+        assert field.follows[0] <= values.min() and values.max() <= field.follows[1]
+
+
 def test_a_depthwise_kernel_is_stored_once_and_without_its_zeros():
     model = STREAMED["separable_residual"]()
     program = quantise(model, normal_rows(500, 24), Options(tolerance=3)).program

@@ -132,6 +132,8 @@ def _by_field(plan: Plan, rows: Calibration) -> Calibration:
             by_field(plan.graph, rows.given)[1],
             field_domain(plan.graph, rows.given, plan.options),
         )
+        # A trial may fix widths that the user left free, and that gives it no leave to saturate the inputs.
+        domain.held = rows.domain.held[[first for first, *_ in fields_of(plan.graph).values()]]
         steps = {
             "given": given,
             "fit": by_step(plan.graph, rows.fit),
