@@ -7,14 +7,14 @@ and the arrays have a column for each. `streams.py` has the operations that look
 """
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from msgspec import Meta, Struct
 
-from netlathe.reference.arrays import Codes, integer_type
+from netlathe.reference.arrays import Codes, Floats, integer_type
 from netlathe.reference.curves import Curve, Probe
 from netlathe.reference.ports import Span, hull
 
@@ -68,6 +68,15 @@ def _exact_type(magnitude: int) -> type:
     )
 
 
+def _limbs(values: Codes, bits: int) -> Iterator[tuple[int, Floats]]:
+    """Shifts, and floats of so many bits that add up to the values at those shifts. The last has the sign."""
+    largest = _largest(values)
+    values = values.astype(integer_type(largest))
+    *lower, top = range(0, largest.bit_length() + 1, bits)
+    yield from ((shift, (values >> shift & (1 << bits) - 1).astype(np.float64)) for shift in lower)
+    yield top, (values >> top).astype(np.float64)
+
+
 def _product_kernel(matrix: Matrix, magnitude: int) -> Kernel:
     """`matrix @ x`."""
     kind, exact = integer_type(magnitude), _exact_type(magnitude)
@@ -75,7 +84,20 @@ def _product_kernel(matrix: Matrix, magnitude: int) -> Kernel:
     if (np.count_nonzero(weights, axis=1) <= 1).all():  # a gain for each lane
         lanes, gains = (weights != 0).argmax(axis=1), _column([sum(row) for row in matrix], magnitude)
         return lambda x: gains * x[lanes].astype(kind, copy=False)
-    return lambda x: (weights @ x.astype(exact, copy=False)).astype(kind, copy=False)
+    if exact is not object:
+        return lambda x: (weights @ x.astype(exact, copy=False)).astype(kind, copy=False)
+    # Long multiplication, in limbs whose products are exact in floats. Python's own integers are far slower.
+    bits = (52 - weights.shape[1].bit_length()) // 2
+    parts = list(_limbs(weights, bits))
+
+    def product(x: Codes) -> Codes:
+        total: Codes = np.zeros((len(weights), x.shape[1]), object)
+        for shift, limb in _limbs(x, bits):
+            for own_shift, part in parts:
+                total += (part @ limb).astype(np.int64).astype(object) << shift + own_shift
+        return total
+
+    return product
 
 
 def broadcast(*vectors: Sequence[Any]) -> list[tuple[Any, ...]]:

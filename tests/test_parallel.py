@@ -97,6 +97,22 @@ def test_signed_digits_sum_to_the_value_and_are_fewest(value):
     assert abs(value) >> 62 or digit_counts(np.array([value])) == [len(digits)]
 
 
+@given(st.integers(0, 10**6), st.integers(1, 100), st.integers(1, 100), st.integers(2, 40))
+def test_the_reference_multiplies_numbers_of_any_width_exactly(seed, weight_bits, input_bits, inputs):
+    draw = random.Random(seed)
+
+    def numbers(bits, *shape):
+        some = [
+            draw.choice([-1 << bits, draw.randrange(-1 << bits, 1 << bits)]) for _ in range(np.prod(shape))
+        ]
+        return np.array(some, dtype=object).reshape(shape)
+
+    weights, x = numbers(weight_bits, 3, inputs), numbers(input_bits, inputs, 5)
+    op = ops.Affine(name="y", layer="", sources=("x",), weights=tuple(map(tuple, weights)), bias=(0, 0, 0))
+    kernel = op.bind([(Span(-1 << input_bits, 1 << input_bits),) * inputs])
+    assert kernel(x).tolist() == (weights @ x).tolist()
+
+
 def test_outputs_share_their_common_subexpressions():
     assert luts([[1, 1, 1, 0, 0], [1, 1, 0, 1, 0], [2, 2, 0, 0, 1]]) <= 4 * 8 + 1
 

@@ -282,3 +282,14 @@ def test_rows_that_tie_every_class_get_the_first(logits, pricing):
         assert len(well_off) > 500 and not answers(model, program, well_off)[0].any()
         # A tie that is left to luck is mended only by the finest widths, which err far less than they may.
         assert 0.05 < error_of(model, program, fresh) <= 0.5
+
+
+def test_an_input_that_showed_only_rounding_noise_keeps_its_weight():
+    """As a neuron does that the rows never turn on. A new row may, and it would then swamp the sum."""
+    generator = np.random.default_rng(0)
+    rows = np.column_stack([generator.integers(256, size=(2000, 3)), np.arange(2000) == 0]).astype(float)
+    x = Draft([Field.of(f"x{n}", parse_format("u16")) for n in range(4)], rows).input
+    weights = np.array([[0.7], [-0.4], [0.2], [0.5]])
+    sums = rows @ weights + 3 * rows[:, 3:]  # with an earlier layer's error in the one row
+    rounded = rounded_sums(x, Goal(weights, sums, np.ones((2000, 1))), 1e-9, Options(weight_bits=16), None)
+    assert (rounded.integers * rounded.units)[:, 0] == pytest.approx(weights[:, 0], abs=0.01)

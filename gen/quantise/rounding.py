@@ -20,6 +20,9 @@ from netlathe.reference.arrays import Codes, Floats
 _DAMPING = 1e-3
 # With as few rows as inputs, as behind a large image; it falls as their square.
 _DAMPING_AT_AS_FEW_ROWS = 0.15
+# An input that is seldom active may yet reach its top code, in this share of rows. One that has shown only rounding
+# noise would otherwise take any weight that cancels a little error.
+_SELDOM_ACTIVE, _UNSEEN_SHARE = 0.01, 1e-6
 # Past this many cells, the neurons share one covariance.
 _OWN_COVARIANCE_CELLS = 1 << 20
 _POLISHING_SWEEPS = 1
@@ -67,9 +70,15 @@ class _Block:
     """The weights of some inputs, which make up for each other's errors."""
 
     def __init__(
-        self, centred: Floats, original: Floats, residual: Floats, shares: Floats, sensitivity: Floats
+        self,
+        centred: Floats,
+        unseen: Floats,
+        original: Floats,
+        residual: Floats,
+        shares: Floats,
+        sensitivity: Floats,
     ) -> None:
-        """`shares` weigh the rows, for each output or for all."""
+        """`shares` weigh the rows, for each output or for all. `unseen` is variance that the rows may have missed."""
         self.sensitivity, self.varies = sensitivity, np.ptp(centred, axis=0) > 0
         # The damping is far above single precision's errors, which therefore serves, at twice the speed.
         sizes = np.abs(centred).max(axis=0) + ~self.varies
@@ -80,7 +89,7 @@ class _Block:
         )
         damping = max(_DAMPING, _DAMPING_AT_AS_FEW_ROWS * (centred.shape[1] / len(centred)) ** 2)
         diagonal = np.einsum("nii->ni", self.covariance)  # [1 or output, input]
-        diagonal += damping * (diagonal + centred.var(axis=0)) + ~self.varies
+        diagonal += damping * (diagonal + centred.var(axis=0)) + ~self.varies + unseen
         # Earlier layers' errors are partly linear in these inputs, so this layer can undo that part.
         pull = (shares * (residual - (shares * residual).sum(axis=0))).T @ centred
         self.inverse = np.asarray(np.linalg.inv(self.covariance), np.float64)
@@ -146,7 +155,8 @@ class Rounder:
         self.sensitivity = goal.importance.sum(axis=0)
         self.shares = goal.importance / self.sensitivity
         inputs, outputs = goal.weights.shape
-        centred, varies = self.codes - self.codes.mean(axis=0), x.codes.min(axis=0) < x.codes.max(axis=0)
+        centred, active = self.codes - self.codes.mean(axis=0), (x.codes > x.codes.min(axis=0)).mean(axis=0)
+        varies, unseen = active > 0, _UNSEEN_SHARE * 4.0**x.bits * (active < _SELDOM_ACTIVE)
         original = goal.weights.T * x.scale * varies
         residual = goal.sums - centred @ original.T
         shared = outputs * inputs**2 > _OWN_COVARIANCE_CELLS
@@ -159,7 +169,9 @@ class Rounder:
         self.blocks: list[tuple[slice, _Block]] = []
         for number in range(count):
             lanes = slice(number * inputs // count, (number + 1) * inputs // count)
-            block = _Block(centred[:, lanes], original[:, lanes], residual, shares, self.sensitivity)
+            block = _Block(
+                centred[:, lanes], unseen[lanes], original[:, lanes], residual, shares, self.sensitivity
+            )
             # What this block has undone, the next must not undo again.
             residual -= centred[:, lanes] @ (block.ideal - original[:, lanes]).T
             self.blocks.append((lanes, block))
