@@ -56,6 +56,8 @@ def balanced(program: Program, judge: Judge) -> Program | None:
     every, best = np.arange(len(sums)), sums.argmax(axis=1)
     for label in rare:
         rival, won = best.copy(), best == label
+        if np.array_equal(won, wanted == label):
+            continue
         rival[won] = np.where(np.arange(len(bias)) == label, -np.inf, sums[won]).argmax(axis=1)
         # Dropping low bits makes ties, which go to the earlier class.
         leads = sums[:, label] - sums[every, rival] + np.sign(rival - label) * (2**shift - 1) / 2
