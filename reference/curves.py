@@ -55,14 +55,21 @@ class Curve(Struct, frozen=True, kw_only=True, dict=True):
         result = result >> self.segment_bits + self.guard_bits
         return np.where(codes < 0, self.top - result, result) if self.symmetry == "odd" else result
 
+    @cached_property
+    def _corners(self) -> tuple[Codes, Codes]:
+        """The codes at which segments end, in order, and their results. Many lanes may share one curve."""
+        if self.segment_bits:
+            starts = np.arange(self.first, self.stored.high + 2, 1 << self.segment_bits)
+            codes = np.sort(np.concatenate([starts, starts - 1, -starts, ~starts]))
+        else:
+            codes = np.arange(self.domain.low, self.domain.high + 1)
+        return codes, self(codes)
+
     def reach(self, span: Span) -> Span:
-        """The exact range of the results for the codes in `span`."""
-        low, high = self.domain.clamp(span.low), self.domain.clamp(span.high)
-        # A straight segment has its extremes at its ends.
-        starts = np.arange(self.first, self.stored.high + 2, 1 << self.segment_bits)
-        corners = np.concatenate([starts, starts - 1, -starts, ~starts, [low, high]])
-        results = self(np.clip(corners, low, high))
-        return Span(int(results.min()), int(results.max()))
+        """The exact range of the results for the codes in `span`. A straight segment has its extremes at its ends."""
+        (codes, results), ends = self._corners, np.array([self.domain.clamp(end) for end in span])
+        found = np.append(results[slice(*codes.searchsorted(ends))], self(ends))
+        return Span(int(found.min()), int(found.max()))
 
 
 class Probe(Struct, frozen=True):

@@ -61,6 +61,13 @@ def _largest(values: Any) -> int:
     return int(np.abs(np.array(values, dtype=object)).max(initial=0))
 
 
+def _factors(matrix: Matrix, x: Sequence[Any]) -> tuple[Codes, Codes]:
+    """As arrays of a type in which their product cannot overflow."""
+    largest = max(max(map(max, matrix)), -min(map(min, matrix)), 1)
+    kind = integer_type(largest * (_largest(x) + 1) * len(x))
+    return np.array(matrix, dtype=kind), np.array(x, dtype=kind)
+
+
 def _exact_type(magnitude: int) -> type:
     """The type for a matrix product. Floats are exact below their mantissa's limit, and far faster than integers."""
     return (
@@ -145,14 +152,13 @@ class Affine(Operation, frozen=True, kw_only=True):
             low, high = self.loadable.bias
             return (Span(low + sum(map(min, corners)), high + sum(map(max, corners))),) * len(self.bias)
         # Each weight meets its own worst input, so both ends are reachable.
-        weights, ends = np.array(self.weights, dtype=object), np.array(spans, dtype=object)
-        reached = np.maximum(weights, 0) @ ends + np.minimum(weights, 0) @ ends[:, ::-1]
+        weights, ends = _factors(self.weights, spans)
+        reached = (np.maximum(weights, 0) @ ends + np.minimum(weights, 0) @ ends[:, ::-1]).tolist()
         return tuple(Span(low + b, high + b) for (low, high), b in zip(reached, self.bias, strict=True))
 
     def magnitude(self, sources: Sequence[Spans]) -> int:
-        sizes = np.array([max(span.magnitude, 1) for span in sources[0]], dtype=object)
-        partial_sums = np.abs(np.array(self.weights, dtype=object)) @ sizes
-        return max(_largest(partial_sums) + _largest(self.bias), _largest(sizes))
+        weights, sizes = _factors(self.weights, [max(span.magnitude, 1) for span in sources[0]])
+        return max(_largest(np.abs(weights) @ sizes) + _largest(self.bias), _largest(sizes))
 
     def kernel(self, magnitude: int) -> Kernel:
         product, bias = _product_kernel(self.weights, magnitude), _column(self.bias, magnitude)

@@ -1,6 +1,8 @@
 """Any function of one variable as the cheapest curve within an error bound."""
 
 from collections.abc import Callable, Iterator
+from functools import lru_cache
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,8 @@ MAX_INPUT_BITS = 20  # every code is checked
 MAX_ERROR = 1.0  # in output steps, of which plain rounding takes half
 _GUARD_BITS = 2
 _PROBED_CURVES, _PROBED_CODES = 3, 127
+# Trials that differ only in their weights have the same tables, and wide ones are slow to fit.
+_CURVES_KEPT = 32
 Function = Callable[[Floats], Floats]
 
 
@@ -106,6 +110,19 @@ def _probe(curve: Curve, function: Function, span: Span, formats: tuple[float, .
     return Probe(start, end, out_step, out_origin, integers(results), integers(errors))
 
 
+@lru_cache(_CURVES_KEPT)
+def _fitted(
+    function: Function, formats: tuple[float, ...], span: Span, device: Device, max_error: float
+) -> tuple[Curve, Probe]:
+    step, origin, out_step, out_origin = formats
+
+    def in_steps(codes: Floats) -> Floats:
+        return np.asarray((function(codes * step + origin) - out_origin) / out_step)
+
+    curve = fit_curve(in_steps, span, device, max_error)
+    return curve, _probe(curve, in_steps, span, formats)
+
+
 def tabulate(
     draft: Draft,
     name: str,
@@ -122,17 +139,8 @@ def tabulate(
     distinct = list(dict.fromkeys(formats))
     which = [distinct.index(lane) for lane in formats]
 
-    def curve_for(index: int) -> tuple[Curve, Probe]:
-        step, origin, out_step, out_origin = distinct[index]
-        spans = [span for span, used in zip(x.spans, which, strict=True) if used == index]
-        joint = hull(spans)
-
-        def in_steps(codes: Floats) -> Floats:
-            return np.asarray((function(codes * step + origin) - out_origin) / out_step)
-
-        curve = fit_curve(in_steps, joint, device, max_error)
-        return curve, _probe(curve, in_steps, joint, distinct[index])
-
-    curves, probes = zip(*map(curve_for, range(len(distinct))), strict=True)
+    joint = [hull(compress(x.spans, [used == index for used in which])) for index in range(len(distinct))]
+    fitted = (_fitted(function, *each, device, max_error) for each in zip(distinct, joint, strict=True))
+    curves, probes = zip(*fitted, strict=True)
     table = draft.add(ops.Table, name, x, curves=curves, which=tuple(which), probes=probes[:_PROBED_CURVES])
     return table.meaning(scale, offset)

@@ -11,7 +11,7 @@ from netlathe.gen.judge.tensors import some_of
 from netlathe.gen.quantise.grid import groups_in
 from netlathe.gen.quantise.simplify import without_unused_lanes
 from netlathe.reference import operations as ops
-from netlathe.reference.arrays import Codes, Floats
+from netlathe.reference.arrays import Codes, Floats, to_codes
 from netlathe.reference.ports import Field, Port, Span
 from netlathe.reference.program import INPUT, Program
 from netlathe.reference.streams import Recurrence
@@ -61,7 +61,9 @@ class Value:
 def integers(values: Any) -> Any:
     """Whole numbers, in an array or nested lists, as the nested tuples that a program holds."""
     if isinstance(values, np.ndarray) and values.ndim:
-        return tuple(map(int, values.tolist()) if values.ndim == 1 else map(integers, values))
+        if values.ndim > 1:
+            return tuple(map(integers, values))
+        return tuple(to_codes(values).tolist() if values.dtype.kind == "f" else map(int, values.tolist()))
     return tuple(map(integers, values)) if isinstance(values, list | tuple) else int(values)
 
 
