@@ -14,6 +14,7 @@ from netlathe.gen.quantise.draft import Value
 from netlathe.learn.shrink import plain
 from netlathe.learn.shrink.shift_add import traced
 from netlathe.reference.errors import InputError
+from netlathe.reference.ports import Span
 
 
 def test_too_many_weights_are_not_unrolled(tmp_path):
@@ -38,7 +39,7 @@ def test_rounding_in_blocks_corrects_a_shared_error_only_once(monkeypatch):
     codes = np.rint(20 * rng.normal(size=(500, 4)) @ rng.normal(size=(4, 30))).astype(np.int64)
     weights = rng.normal(size=(30, 3))
     sums = 1.2 * codes @ weights  # every block can see, and undo, the whole of this gain
-    x = Value("x", (), codes, np.ones(30), np.zeros(30))
+    x = Value("x", (Span(-512, 511),) * 30, codes, np.ones(30), np.zeros(30))
     rounder = rounding.Rounder(x, rounding.Goal(weights, sums, np.ones_like(sums)))
     assert len(rounder.blocks) == 4
     units = np.full((1, 3), 1 / 16)
