@@ -293,3 +293,16 @@ def test_an_input_that_showed_only_rounding_noise_keeps_its_weight():
     sums = rows @ weights + 3 * rows[:, 3:]  # with an earlier layer's error in the one row
     rounded = rounded_sums(x, Goal(weights, sums, np.ones((2000, 1))), 1e-9, Options(weight_bits=16), None)
     assert (rounded.integers * rounded.units)[:, 0] == pytest.approx(weights[:, 0], abs=0.01)
+
+
+@pytest.mark.parametrize("active", [5, 200])
+def test_an_input_that_is_active_only_on_rows_of_little_weight_keeps_its_weight(active):
+    """As a neuron does that only the end of an input's range turns on."""
+    generator = np.random.default_rng(0)
+    light = np.arange(8000) < active
+    rows = np.column_stack([generator.integers(256, size=(8000, 2)), 200 * light]).astype(float)
+    x = Draft([Field.of(f"x{n}", parse_format("u8")) for n in range(3)], rows).input
+    weights = np.array([[0.7], [-0.4], [0.5]])
+    goal = Goal(weights, rows @ weights, np.where(light, 1e-9, 1)[:, None])
+    rounded = rounded_sums(x, goal, 1e-9, Options(weight_bits=16), None)
+    assert (rounded.integers * rounded.units)[:, 0] == pytest.approx(weights[:, 0], abs=0.01)

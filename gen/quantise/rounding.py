@@ -79,9 +79,10 @@ class _Block:
         sensitivity: Floats,
     ) -> None:
         """`shares` weigh the rows, for each output or for all. `unseen` is variance that the rows may have missed."""
-        self.sensitivity, self.varies = sensitivity, np.ptp(centred, axis=0) > 0
+        constant = np.ptp(centred, axis=0) == 0
+        self.sensitivity, self.varies = sensitivity, ~constant | (unseen > 0)
         # The damping is far above single precision's errors, which therefore serves, at twice the speed.
-        sizes = np.abs(centred).max(axis=0) + ~self.varies
+        sizes = np.abs(centred).max(axis=0) + constant
         singles: NDArray[Any] = np.ascontiguousarray((centred / sizes).T, np.float32)
         weights: NDArray[Any] = np.ascontiguousarray(shares.T, np.float32)
         self.covariance: Floats = np.stack([covariance(singles, share) for share in weights]) * np.outer(
@@ -156,7 +157,7 @@ class Rounder:
         self.shares = goal.importance / self.sensitivity
         inputs, outputs = goal.weights.shape
         centred, active = self.codes - self.codes.mean(axis=0), (x.codes > x.codes.min(axis=0)).mean(axis=0)
-        varies, unseen = active > 0, _UNSEEN_SHARE * 4.0**x.bits * (active < _SELDOM_ACTIVE)
+        varies = active > 0
         original = goal.weights.T * x.scale * varies
         residual = goal.sums - centred @ original.T
         shared = outputs * inputs**2 > _OWN_COVARIANCE_CELLS
@@ -166,6 +167,9 @@ class Rounder:
         kept, chances = systematic_sample(usual * max(_ROWS_AN_EFFECTIVE_ROW / (usual @ usual), _FEWEST_ROWS))
         centred, residual, shares = centred[kept], residual[kept], shares[kept] / chances[:, None]
         shares /= shares.sum(axis=0)
+        # Thinning may leave none of the light rows on which an input is active.
+        seldom = varies & ((active < _SELDOM_ACTIVE) | (np.ptp(centred, axis=0) == 0))
+        unseen = _UNSEEN_SHARE * 4.0**x.bits * seldom
         self.blocks: list[tuple[slice, _Block]] = []
         for number in range(count):
             lanes = slice(number * inputs // count, (number + 1) * inputs // count)
