@@ -24,6 +24,7 @@ from netlathe.gen.search import Quantised
 from netlathe.gen.wiring import Beats
 from netlathe.reference import operations as ops
 from netlathe.reference.errors import CheckError
+from netlathe.reference.program import Program
 
 _WEIGHTS_A_LUT = 2  # unrolled, a weight takes several LUTs, so nearly all would have to round to zero
 
@@ -52,11 +53,25 @@ class Chooser:
             "digits" if same and not wanted.reloadable else "bits"
         )
 
-    def for_streams(self, weights: int) -> Quantised:
-        from netlathe.gen.choose_streamed import stores_weights
-
-        made = self.for_memory() if stores_weights(self.wanted, self.budget, weights) else self.for_adders()
+    def _hopping(self, made: Quantised) -> Quantised:
         return Quantised(structs.replace(made.program, hop=self.wanted.hop), made.fidelity)
+
+    def for_stages(self, weights: int) -> Quantised:
+        from netlathe.gen.choose_streamed import may_fit, stores_weights
+
+        if not stores_weights(self.wanted, self.budget, weights):
+            made = self._hopping(self.for_adders())
+            if may_fit(made.program, self.wanted, self.budget, self.clock):
+                return made
+        return self._hopping(self.for_memory())
+
+    def for_array(self) -> Program:
+        """Its neurons share their tables, of which an array would otherwise need one for each."""
+        return self.for_memory().program
+
+    def of_stream(self, core: Core, stages: Quantised) -> Quantised:
+        """The program that a streamed model's core runs."""
+        return self.for_memory() if core.arch == "folded" else stages
 
     def parallel(self, budget: Budget) -> Core | Excess:
         program = self.for_adders().program
@@ -159,8 +174,9 @@ def choose(
     if streamed:
         from netlathe.gen.choose_streamed import choose_streamed  # slow to load
 
-        made = chooser.for_streams(weights)
-        return made, choose_streamed(made.program, wanted, budget, clock)
+        made = chooser.for_stages(weights)
+        core = choose_streamed(made.program, wanted, budget, clock, chooser.for_array)
+        return chooser.of_stream(core, made), core
     chooser.check_beats()
     if wanted.must_fold:
         return chooser.folded()

@@ -2,7 +2,9 @@
 
 import logging
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 
 from netlathe.gen import refusals
 from netlathe.gen.budget import DEFAULT_SHARE, Budget
@@ -25,6 +27,14 @@ _log = logging.getLogger(__name__)
 def stores_weights(wanted: Schedule, budget: Budget, weights: int) -> bool:
     """Whether most weights will lie in memory, and so should be priced by their bits."""
     return wanted.must_fold or weights * _LUTS_A_WEIGHT > (budget.limit("lut") or FOLD_ABOVE_LUTS)
+
+
+def may_fit(program: Program, wanted: Schedule, budget: Budget, clock: float | None) -> bool:
+    """False where a stage a layer is too large even at its slowest. Neurons that share their tables may then fit."""
+    if wanted.arch == "parallel" or budget.limit("lut") is None:
+        return True
+    streamings = Streamings(program, budget, clock or budget.device.folded_mhz, wanted.stream_bits)
+    return streamings.fits(streamings.planner.slowest_interval())
 
 
 def _in_time(streamings: Streamings, interval: int, clock: float | None) -> Streamings:
@@ -126,8 +136,6 @@ def _in_turn(core: Core) -> Core:
 
 
 def _faster(streamings: Streamings, engines: Engines, wanted: Schedule) -> Core:
-    if streamings.fits(streamings.planner.least_interval()):
-        return _fastest(streamings)
     array = engines.balanced()
     if core := streamings.fastest(
         math.inf if engines.budget.excess(array.estimate) else array.interval_cycles
@@ -136,24 +144,41 @@ def _faster(streamings: Streamings, engines: Engines, wanted: Schedule) -> Core:
     return _in_turn(_one_array(engines, wanted))
 
 
-def choose_streamed(program: Program, wanted: Schedule, budget: Budget, clock: float | None) -> Core:
-    """A stage for each layer, or one array for all: whichever is faster, or at a given interval cheaper."""
-    settings = program, budget, clock or budget.device.folded_mhz, wanted.stream_bits
+def choose_streamed(
+    program: Program,
+    wanted: Schedule,
+    budget: Budget,
+    clock: float | None,
+    for_array: Callable[[], Program] | None = None,
+) -> Core:
+    """A stage for each layer, or one array for all: whichever is faster, or at a given interval cheaper.
+
+    An array runs the program from `for_array`, which is asked for only where an array may win.
+    """
+    settings = budget, clock or budget.device.folded_mhz, wanted.stream_bits
+
+    @cache
+    def arrays() -> Engines:
+        return Engines(for_array() if for_array else program, *settings)
+
     if (reason := obstacle(program)) and wanted.multipliers:
         raise InputError(
             f"--multipliers sizes one array for all the layers, which cannot run this model: {reason}.\n"
             "Use --interval to set its speed."
         )
     if reason or wanted.arch == "parallel":
-        return _stage_a_layer(Streamings(*settings), wanted, clock)
+        return _stage_a_layer(Streamings(program, *settings), wanted, clock)
     if wanted.must_fold:
-        return _one_array(Engines(*settings), wanted)
-    engines = Engines(*settings)
+        return _one_array(arrays(), wanted)
+    rough = Engines(program, *settings)
     # With its weights in memory either way, a stage a layer seldom wins, and takes minutes to size.
-    if stores_weights(wanted, budget, engines.weights):
-        core = engines.within(wanted.interval) if wanted.interval else engines.balanced()
+    if stores_weights(wanted, budget, rough.weights):
+        core = arrays().within(wanted.interval) if wanted.interval else arrays().balanced()
         if core and not budget.excess(core.estimate):
             return _in_turn(core)
+    streamings = Streamings(program, *settings)
     if wanted.interval:
-        return _cheaper(Streamings(*settings), engines, wanted, clock)
-    return _faster(_modest(Streamings(*settings)), engines, wanted)
+        return _cheaper(streamings, arrays() if rough.in_time(wanted.interval) else rough, wanted, clock)
+    if (modest := _modest(streamings)).fits(modest.planner.least_interval()):
+        return _fastest(modest)
+    return _faster(modest, arrays(), wanted)

@@ -197,11 +197,11 @@ class _Search:
         most = min(engines.with_multipliers(1).interval_cycles, self.wanted.interval or math.inf)
         return Sizes([partial(engines.within, n) for n in _intervals(int(most))], engines.fastest)
 
-    def streamed(self, program: Program) -> None:
+    def streamed(self, program: Program, for_array: Callable[[], Program] | None = None) -> None:
         usual, wanted = self.budget.device.folded_mhz, self.wanted
         one_array = wanted.arch != "parallel" and not obstacle(program)
         if one_array:
-            self.climb(partial(self._array, program), usual)
+            self.climb(partial(self._array, for_array() if for_array else program), usual)
         if not (wanted.multipliers or (one_array and wanted.must_fold)):
             self.climb(partial(self._stages, program), usual)
 
@@ -210,8 +210,8 @@ def _search(chooser: Chooser, search: _Search, weights: int, streamed: bool) -> 
     """The program of the best core, if there is one."""
     wanted = search.wanted
     if streamed:
-        search.streamed((made := chooser.for_streams(weights)).program)
-        return made if search.best else None
+        search.streamed((made := chooser.for_stages(weights)).program, chooser.for_array)
+        return chooser.of_stream(search.best.core, made) if search.best else None
     if wanted.arch != "parallel" and wanted.interval != 1:
         search.folded(chooser.for_memory().program)
     if not wanted.must_fold and not too_many_to_unroll(weights, search.most_luts):

@@ -18,6 +18,7 @@ from netlathe.flow.exports.c import c_header
 from netlathe.gen.graph import streams
 from netlathe.reference.errors import CheckError, InputError
 from netlathe.reference.models.stream_nodes import Stream
+from netlathe.reference.operations import Table
 from netlathe.reference.pins import bridge_pins
 from netlathe.reference.ports import Port
 from netlathe.sim.bridges.check import check_bridge
@@ -95,6 +96,25 @@ def test_rates_and_sizes_that_cannot_be_had_say_what_can(tmp_path):
         generate(STREAMED["filter_with_state"](), tmp_path, hop=2)
     with pytest.raises(InputError, match="--reloadable is for dense networks"):
         generate(sensor_model(), tmp_path, reloadable=True)
+
+
+def test_an_array_that_is_chosen_for_the_user_shares_one_table_among_a_layers_neurons(tmp_path):
+    net = Streamed(Stream((2, 24), 0), 0)
+    x = net.conv(net.conv(net.input, 8, 3, "elu"), 6, 3, "elu")
+    model = net.model(net.dense(streams.global_pool(net, "mean", x), 1))
+    settings = {"data": rows_for(model), "interval": 6000}
+    asked = netlathe.generate(model, output=tmp_path / "asked", arch="folded", **settings).design
+    chosen = netlathe.generate(model, output=tmp_path / "chosen", **settings)
+    assert chosen.design.arch == "folded" and chosen.design.estimate == asked.estimate
+    assert [len(op.curves) for op in chosen.program.operations if isinstance(op, Table)] == [1, 1]
+    netlathe.verify(chosen, vectors=2)
+
+
+def test_a_small_recurrence_shares_its_tables_before_it_takes_more_of_a_part(tmp_path):
+    net = Streamed(Stream((10, 2), 1), 0)
+    model = net.model(net.dense(streams.at_step(net, net.cell("rnn", net.input, 20)), 2))
+    design = netlathe.generate(model, data=rows_for(model), output=tmp_path, device="ice40-up5k").design
+    assert design.estimate.cells <= 0.7 * 5280
 
 
 def test_a_recurrence_meets_its_interval_by_a_slower_clock_unless_one_is_given(tmp_path):

@@ -215,10 +215,14 @@ class Engines:
         count = min(options, key=lambda option: (option.clocks, option.multipliers)).multipliers
         return self._or_cheapest([o for o in options if o.multipliers == count], _area_time_squared)
 
+    def in_time(self, interval: int) -> list[Option]:
+        """The shapes that may take a sample this often, found without building any."""
+        slack = _FLUSH * len(self.plan.passes)
+        return [option for option in self._affordable if option.clocks <= interval + slack]
+
     def within(self, interval: int) -> Core | None:
         """The cheapest core that takes a sample this often, if the DSP blocks allow one."""
-        slack = _FLUSH * len(self.plan.passes)
-        if not (options := [option for option in self._affordable if option.clocks <= interval + slack]):
+        if not (options := self.in_time(interval)):
             return None
         core = self._or_cheapest(options, lambda option: option.price, interval)
         return core if core.interval_cycles <= interval else None
