@@ -107,6 +107,12 @@ def test_the_first_best_wins_at_any_size(lanes, tmp_path):
         check_vhdl(build(program, tmp_path / family, family), codes)
 
 
+def test_a_shared_stages_registers_count_towards_the_layer_whose_entity_holds_them(tmp_path):
+    folder = build(classifier(), tmp_path, mhz=10)
+    _, first, *later = folder.design.estimate.layers
+    assert first.lut and not first.ff and later[-1].ff
+
+
 def test_layers_share_a_stage_where_that_saves_a_clock(tmp_path):
     folder = build(classifier(), tmp_path, mhz=10)
     assert [(layer.name, layer.cycles) for layer in folder.design.estimate.layers] == [
