@@ -8,6 +8,7 @@ from programs import build, draft_of
 from scipy.ndimage import gaussian_filter
 from scipy.special import log_softmax
 from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
 
 import netlathe
 from netlathe.gen.devices import DEVICES
@@ -65,6 +66,18 @@ def trained(classes, luts, device="xc7", sweeps=8, bits=4, **options):
     )
     trainer.train(luts, sweeps)
     return job, trainer
+
+
+def test_the_examples_of_a_table_with_equally_near_rows_do_not_depend_on_the_number_of_threads():
+    rows = np.random.default_rng(0).permuted(np.tile([[0.0], [1.0]], (600, 24)), axis=0)
+    labels = rows[:, 0].astype(int)
+    job = Job(load_model(fitted(rows, labels)), Dataset(rows, labels, "rows"), rows, Options(), 150)
+    made = []
+    for threads in (1, 2):
+        with threadpool_limits(threads, "openmp"):
+            signals = Signals.of(job, Ports(job), 2)
+            made.append(Examples(job).make(signals, Recipe(2), 2000, np.random.default_rng(0))[0])
+    assert np.array_equal(*made)
 
 
 @given(st.integers(0, 2**32), st.integers(1, 1200), st.integers(1, 900))

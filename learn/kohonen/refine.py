@@ -1,6 +1,7 @@
 """Moving labelled units to part their classes: generalised learning vector quantisation (Sato and Yamada, 1996)."""
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from netlathe.learn.problem import Problem
 from netlathe.reference.arrays import Codes, Floats
@@ -39,5 +40,6 @@ def refined(problem: Problem, units: Floats, classes: Codes) -> Floats:
         gradient = 2 * (pulls.sum(axis=0)[:, None] * moved - pulls.T @ points)
         return weights @ (wrong + _TETHER * near), gradient.ravel()
 
-    found = minimize(loss, units.ravel() / size, jac=True, method="L-BFGS-B", options={"maxfun": _STEPS})
+    with threadpool_limits(1):  # the caller's limit may predate SciPy's pool
+        found = minimize(loss, units.ravel() / size, jac=True, method="L-BFGS-B", options={"maxfun": _STEPS})
     return np.asarray(found.x.reshape(units.shape) * size)

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
+from threadpoolctl import threadpool_limits
 
 from netlathe.learn.shrink.copies import draw, usual_noise
 from netlathe.learn.shrink.images import find_image
@@ -52,7 +53,9 @@ class Examples:
         scaled = self.features / (1 if self.image else self.spread + (self.spread == 0))
         distinct, first, own = np.unique(scaled, axis=0, return_index=True, return_inverse=True)
         finder = NearestNeighbors(n_neighbors=min(_NEIGHBOURS, len(distinct) - 1), algorithm="brute")
-        return np.asarray(first[finder.fit(distinct).kneighbors(return_distance=False)][own])
+        # Threads would break ties in another order. The caller's limit predates scikit-learn's pool.
+        with threadpool_limits(1):
+            return np.asarray(first[finder.fit(distinct).kneighbors(return_distance=False)][own])
 
     def _copies(self, drawn: Codes, recipe: Recipe, generator: np.random.Generator) -> Floats:
         copies = self.features[drawn]
