@@ -54,6 +54,8 @@ class Chooser:
         )
 
     def _hopping(self, made: Quantised) -> Quantised:
+        if made.program.hop == self.wanted.hop:
+            return made  # a copy would be planned a second time
         return Quantised(structs.replace(made.program, hop=self.wanted.hop), made.fidelity)
 
     def for_stages(self, weights: int) -> Quantised:

@@ -156,11 +156,6 @@ def choose_streamed(
     An array runs the program from `for_array`, which is asked for only where an array may win.
     """
     settings = budget, clock or budget.device.folded_mhz, wanted.stream_bits
-
-    @cache
-    def arrays() -> Engines:
-        return Engines(for_array() if for_array else program, *settings)
-
     if (reason := obstacle(program)) and wanted.multipliers:
         raise InputError(
             f"--multipliers sizes one array for all the layers, which cannot run this model: {reason}.\n"
@@ -168,9 +163,15 @@ def choose_streamed(
         )
     if reason or wanted.arch == "parallel":
         return _stage_a_layer(Streamings(program, *settings), wanted, clock)
+    rough = Engines(program, *settings)
+
+    @cache
+    def arrays() -> Engines:
+        other = for_array() if for_array else program
+        return rough if other is program else Engines(other, *settings)
+
     if wanted.must_fold:
         return _one_array(arrays(), wanted)
-    rough = Engines(program, *settings)
     # With its weights in memory either way, a stage a layer seldom wins, and takes minutes to size.
     if stores_weights(wanted, budget, rough.weights):
         core = arrays().within(wanted.interval) if wanted.interval else arrays().balanced()

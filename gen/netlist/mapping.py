@@ -251,9 +251,8 @@ class Mapping(Chains):
                 if isinstance(node, nodes.Rom) and isinstance(node.operands[0].node, nodes.Rom):
                     # What tables in a row come to is found too late to spare any register.
                     values[node] = [self.cell("wire", [bit]) for bit in values[node]]
-            if (
-                self.by_node and stage.nodes
-            ):  # as in the VHDL, a shared stage's registers go with its last layer
+            # As in the VHDL, a shared stage's registers go with its last layer.
+            if self.by_node and stage.nodes:
                 self.layer = stage.nodes[-1].layer
             values = {
                 node: values[node]
