@@ -68,7 +68,7 @@ def test_a_window_starts_full_of_the_first_row(arch, forecaster, tmp_path):
     start, padded = level[200:212], np.concatenate([np.full(model.window, level[200]), level[200:212]])
     ours, floats = (netlathe.predict(source, {"level": start})["level"] for source in (design, model))
     assert list(ours) == list(netlathe.predict(design, {"level": padded})["level"][model.window :])
-    assert rms(ours - floats) < 0.01 * np.ptp(np.diff(level))  # twice the tolerance, for only twelve rows
+    assert rms(ours - floats) < 0.005 * np.ptp(np.diff(level))
     check_vhdl(design, design.program.input.encode(start[:, None]))
 
 
