@@ -79,7 +79,12 @@ def run_yosys(verilog: str, top: str, device: Device, work: Path, then: str = ""
     (work / "core.v").write_text(verilog)
     script = f"read_verilog core.v; {command}; tee -q -o cells.json stat -json; {then}"
     tools.run([yosys.path, "-qq", "-p", script], work, f"Yosys cannot synthesise {top}")
-    cells: dict[str, int] = json.loads((work / "cells.json").read_text())["design"]["num_cells_by_type"]
+    found = json.loads((work / "cells.json").read_text())
+    cells: dict[str, int] = {
+        cell: n
+        for cell, n in found["design"]["num_cells_by_type"].items()
+        if not (cell.startswith("$scopeinfo") or f"\\{cell}" in found["modules"])
+    }
 
     def count(sizes: Mapping[str, int]) -> int:
         return sum(
@@ -93,5 +98,5 @@ def run_yosys(verilog: str, top: str, device: Device, work: Path, then: str = ""
         bram=count(rules.bram),
         tool=f"Yosys {yosys.version}",
         family=device.family,
-        cells={cell: n for cell, n in cells.items() if not cell.startswith("$scopeinfo")},
+        cells=cells,
     )

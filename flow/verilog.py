@@ -14,6 +14,14 @@ _DECLARED = re.compile(r"^ *\(?(?:input|output|wire|reg) +(?:\[\d+:\d+\] +)?([a-
 # The statements under `initial` and `always @*`, which are indented further.
 _UNCLOCKED = re.compile(r"^  (?:initial|always @\*).*\n(?:    .*\n)+", re.MULTILINE)
 _SOURCE_NOTE = re.compile(r"^ */\* \S+\.vhdl?:\d+:\d+ +\*/\n", re.MULTILINE)
+_KEPT = "-- kept in synthesis"  # ends a line of VHDL whose comparison is to be kept
+_KEEPER = """
+// A plain wire, across which synthesis cannot merge logic, so that the truth table before it stays one LUT.
+(* keep_hierarchy *)
+module {name} (input a, output y);
+  assign y = a;
+endmodule
+"""
 
 
 def checked_verilog(folder: DesignFolder) -> str:
@@ -43,10 +51,28 @@ def convert_sources(
     verilog = _BIT_STRING.sub(lambda match: f"{len(match[1])}'b{match[1]}", verilog)
     # Verilog minds the case of names, and GHDL may not have kept it.
     verilog = re.sub(rf"^module {top}\b", f"module {top}", verilog, flags=re.IGNORECASE | re.MULTILINE)
+    verilog = _keep_tables(verilog, f"{top}_kept_", [work / source for source in sources])
     header = f"// {top}: converted from the VHDL by GHDL. Generated; do not edit.\n"
     # GHDL assigns with <= everywhere, which linters refuse outside a clocked block.
     verilog = _UNCLOCKED.sub(lambda match: match[0].replace(" <= ", " = "), _SOURCE_NOTE.sub("", verilog))
     return header + _rename_keywords(verilog)
+
+
+def _keep_tables(verilog: str, keeper: str, sources: Sequence[Path]) -> str:
+    """Pass each kept bit through a module of its own. GHDL drops attributes, but notes each statement's line."""
+    places = [
+        re.escape(f"{source.name}:{number}:")
+        for source in sources
+        for number, line in enumerate(source.read_bytes().splitlines(), 1)
+        if line.endswith(_KEPT.encode())
+    ]
+    if not places:
+        return verilog
+    comparison = rf"^.*(?:{'|'.join(places)}).*\n  assign (\w+) = (\w+ == \S+);"
+    verilog, count = re.subn(
+        comparison, rf"  {keeper} \1_kept (.a(\2), .y(\1));", verilog, flags=re.MULTILINE
+    )
+    return verilog + _KEEPER.format(name=keeper) * bool(count)
 
 
 def _rename_keywords(verilog: str) -> str:

@@ -88,10 +88,11 @@ def _unrolled(
     floors: dict[int, Floor],
     reached: dict[str, Spans],
 ) -> Core:
-    netlist = Netlist(device)
+    looks_up = any(isinstance(op, Lookup) for op in program.operations)
+    netlist = Netlist(device, trained_tables=looks_up)
     sources = [netlist.source(field.name, (1 << field.bits) - 1) for field in program.input.fields]
     arriving: list[Field | Floor] = list(program.input.fields)
-    naturals, looks_up = list(sources), any(isinstance(op, Lookup) for op in program.operations)
+    naturals = list(sources)
     for n, field in enumerate(program.input.fields):
         if looks_up or n in floors:
             # Later logic absorbs the inverter of a sign bit, which before the input register would take a LUT.

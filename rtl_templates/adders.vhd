@@ -9,6 +9,8 @@ package ${top}_adders is
   -- Bit number a + 2b + 4c + ... of a truth table, which is given 16 bits at a time, the highest first
   function lut4 (t, a : natural; b, c, d : natural := 0) return natural;
   function lut6 (t3, t2, t1, t0, a, b, c, d, e : natural; f : natural := 0) return natural;
+  -- The same as lut4. In netlathe's Verilog, synthesis must keep each of these as a LUT of its own.
+  function kept_lut4 (t, a : natural; b, c, d : natural := 0) return natural;
 end package;
 
 package body ${top}_adders is
@@ -48,5 +50,14 @@ package body ${top}_adders is
       if e = 1 then t := t1; else t := t0; end if;
     end if;
     return lut4(t, a, b, c, d);
+  end function;
+
+  function kept_lut4 (t, a : natural; b, c, d : natural := 0) return natural is
+  begin
+    if lut4(t, a, b, c, d) = 1 then  -- kept in synthesis
+      return 1;
+    else
+      return 0;
+    end if;
   end function;
 end package body;

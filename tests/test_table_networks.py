@@ -1,5 +1,7 @@
 """The student made of look-up tables: its arithmetic, its hardware and its search."""
 
+import shutil
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -11,6 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
 import netlathe
+from netlathe.flow.verilog import convert
 from netlathe.gen.devices import DEVICES
 from netlathe.gen.folded.schedule import schedule_folded
 from netlathe.gen.importers import load_model
@@ -32,6 +35,7 @@ from netlathe.learn.shrink.tables.trainer import Trainer
 from netlathe.reference import operations as ops
 from netlathe.reference.dataset import Dataset
 from netlathe.reference.ports import parse_format
+from netlathe.sim import tools
 from netlathe.sim.check import check_vhdl
 
 
@@ -226,10 +230,18 @@ def test_tables_win_and_keep_the_drop_on_fresh_rows(short_search, tmp_path):
     assert (core.path / "program.json").read_bytes() == (again.path / "program.json").read_bytes()
 
 
-def test_on_ecp5_yosys_keeps_each_table_in_one_lut(short_search, tmp_path):
+@pytest.mark.parametrize("device", ["ecp5", "ice40"])
+def test_on_four_input_luts_yosys_keeps_each_table_in_one(device, short_search, tmp_path):
     given = {"data": table(4, 3000, 0), "validation": table(4, 3000, 1), "target": "label", "max_drop": 3}
     model = fitted(*clusters(4, 3000, 0))
-    core = netlathe.generate(model, **given, inputs="coded", device="ecp5", output=tmp_path)
+    core = netlathe.generate(model, **given, inputs="coded", device=device, output=tmp_path)
     counted = netlathe.report(core, synth=True).synthesis
-    assert core.design.refit.kind == "table network" and "PFUMX" not in counted.cells
-    assert core.design.estimate.lut == pytest.approx(counted.lut, rel=0.1)
+    assert core.design.refit.kind == "table network"
+    assert all(cell.startswith(("LUT4", "CCU2C", "TRELLIS", "SB_")) for cell in counted.cells)
+    tables = sum(path.read_text().count(":= kept_lut4(") for path in core.sources)
+    verilog = convert(core)
+    assert verilog.count("_kept (") == tables > 0
+    if shutil.which("verilator"):
+        (tmp_path / "core.v").write_text(verilog)
+        tools.run(["verilator", "--lint-only", "core.v"], tmp_path, "Verilator objects")
+    assert core.design.estimate.lut == pytest.approx(counted.lut, abs=2)

@@ -16,8 +16,10 @@ def _identity(wire: Wire) -> Hashable:
 class Netlist:
     """A factory for the nodes of one design. Only those that an output depends on are ever emitted."""
 
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Device, trained_tables: bool = False) -> None:
         self.device = device
+        # Tables that were trained to fill four-input LUTs take up to a quarter more once ABC has rewritten them.
+        self._keeps_tables = trained_tables and device.lut_inputs == 4
         self.layer = ""  # of the nodes made from now on
         self._nodes: dict[Hashable, Node] = {}
         # For each set of terms that was added up, the wires that hold its sum, with their shifts and offsets.
@@ -128,7 +130,8 @@ class Netlist:
             return constant(table)
         if (kept, table) == on(kept[0]):
             return wires[kept[0]]
-        return self._make(nodes.Lut, 1, *(wires[n] for n in kept), table=table)
+        read = [wires[n] for n in kept]
+        return self._make(nodes.Lut, 1, *read, table=table, kept=self._keeps_tables and 1 < len(read) <= 4)
 
     def bits(self, wire: Wire) -> list[Wire]:
         """Each bit at its own source, past any wiring."""

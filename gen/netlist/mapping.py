@@ -165,6 +165,9 @@ class Mapping(Chains):
                 return self._clamp(clamp, a)
             case nodes.Rom(words=words), (address,):
                 return self.table(address, words)
+            case nodes.Lut(table=table, kept=True), _:
+                nets, _ = self.gate(table, *(word[0] for word in operands))
+                return [self.cell("fixed", map(logic.on, nets))]
             case nodes.Lut(table=table), _:
                 return [self.lut(table, [word[0] for word in operands], self._table_size)]
             case nodes.Previous(), (a,):

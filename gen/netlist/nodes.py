@@ -127,6 +127,7 @@ class Lut(Node):
     """One bit of `table`: the one whose number the operands spell, a bit each and the first lowest."""
 
     table: int
+    kept: bool  # whether synthesis is barred from merging it with the logic that reads it
 
 
 @dataclass(eq=False, slots=True, kw_only=True)

@@ -144,11 +144,11 @@ def _branches(node: Node, speak: _Integers) -> list[tuple[str, str]]:
             return [(f"{speak.read(a)} {relation} {speak.read(b)}", speak.number(1)), ("", speak.number(0))]
         case nodes.Choose(), (condition, a, b):
             return [(f"{as_integer(condition, speak.name)} = 1", speak.read(a)), ("", speak.read(b))]
-        case nodes.Lut(table=table), bits:
+        case nodes.Lut(table=table, kept=kept), bits:
             quarters = [f"16#{table >> 16 * n & 0xFFFF:04X}#" for n in reversed(range(4))]
             inputs = ", ".join(map(speak.read, bits))
             if len(bits) <= 4:
-                return [("", f"lut4({quarters[-1]}, {inputs})")]
+                return [("", f"{'kept_' * kept}lut4({quarters[-1]}, {inputs})")]
             return [("", f"lut6({', '.join(quarters)}, {inputs})")]
         case nodes.Clamp() as clamp, _:
             return _clamp_branches(clamp, speak)
