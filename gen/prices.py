@@ -24,6 +24,7 @@ OUTPUT_BIT = 2.0  # counted; its last adder and its saturation
 TABULATED_OUTPUT_BIT = 150.0  # rough; a further bit roughly doubles the table that gives it
 
 # Tables.
+RECTIFIED_BIT = 4.0  # rough; one more bit of a smooth rectifier's sum, for its gate, its adder and its table
 TABLE_WORD_BIT = 3.0  # counted; one more bit of each word, in a table of seven or eight address bits
 PARTIAL_PRODUCT = 1.6  # counted; an AND gate and an adder's bit, partly merged, in an interpolator
 # Rough; times the LUTs that hold a table of over 64 words, since synthesis does not pack it so well.

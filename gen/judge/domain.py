@@ -85,8 +85,13 @@ def _round_outwards(ends: Floats) -> Floats:
 class Domain:
     """Arrays are [column] or [end, column]. The tails of a column that drifts are those of its steps."""
 
-    def __init__(self, model: Model, rows: Floats, distinct: Floats, options: Options) -> None:
-        """`distinct` are the rows with each repeat counted once, or the whole of a series."""
+    def __init__(
+        self, model: Model, rows: Floats, distinct: Floats, options: Options, peaks: Floats | None = None
+    ) -> None:
+        """`distinct` are the rows with each repeat counted once, or the whole of a series.
+
+        The tails are judged from them, or from the `peaks` where those are given.
+        """
         columns = model.columns
         self.categorical = np.array([bool(column.categories) for column in columns])
         self.drifting = np.array([column.drifts for column in columns])
@@ -111,13 +116,13 @@ class Domain:
             _RAREST_FOR_NUMBERS if self.numeric else _TAILS_SHARE * options.tolerance / 100 / len(columns)
         )
         self.limits = self._limits()
-        moving, self._extremes = distinct, self.seen
+        moving, self._extremes = distinct if peaks is None else peaks, self.seen
         if self.drifting.any():
             moving = np.where(self.drifting, np.diff(distinct, axis=0, prepend=distinct[:1]), distinct)
             self._extremes = np.stack([moving.min(axis=0), moving.max(axis=0)])
         self._tails = Tails.of(moving[:: 1 + moving.size // _CELLS_FOR_TAILS])
         self._closed = self._closed_ends(rows, distinct) | (not options.tolerance)
-        self.rows = len(distinct)
+        self.rows = len(moving)
         self.reach = self._covering(self.passed_with(self.rarest or 1))  # of all the rows that are made up
         # One position of a stream shows little of its tail, and its channel's range is judged from all of them.
         wary = bool(self.numeric) and not streams_of(model)[0]

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from netlathe.gen.judge.domain import Domain
+from netlathe.gen.judge.far_samples import FarSamples, peaks_of
 from netlathe.gen.judge.made_up import Maker, jitter_width
 from netlathe.gen.judge.rare import COMMON, near_the_classes, rare_neighbourhoods, stretch_classes
 from netlathe.gen.judge.repeats import Repeats, repeats_in
@@ -64,7 +65,10 @@ def domain_of(model: Model, given: Floats, options: Options) -> Domain:
 def field_domain(model: Model, given: Floats, options: Options) -> Domain:
     """With a column for each input field."""
     frame, steps = by_field(model, given)
-    return domain_of(model, given, options) if frame is model else Domain(frame, steps, steps, options)
+    if not (stream := streams_of(model)[0]):
+        return domain_of(model, given, options)
+    numeric = options.scores or not model.labels
+    return Domain(frame, steps, steps, options, peaks_of(stream, given) if numeric else None)
 
 
 class Population:
@@ -85,6 +89,9 @@ class Population:
             (_REAL_IN_A_STREAM * self.check_rows, _STREAM_JITTER) if streams_of(model)[0] else (np.inf, 0.0)
         )
         self.domain = Domain(model, given, self.rows, options)
+        self.far = None
+        if (stream := streams_of(model)[0]) and self.domain.numeric:
+            self.far = FarSamples(stream, self.rows, field_domain(model, given, options))
         self.judging = self.maker(JUDGING_SEED, 0)
         self.samples = len(self.rows) - window + 1
         self.each = max(min((_WINDOWS_A_STRETCH - 1) * (window - 1) + 1, self.samples // 2), 1)
@@ -161,13 +168,18 @@ class Population:
         often = self.often[:, None].repeat(self.model.window, axis=1)
         yield Batch("repeats", often, self.often_shares)
         commonest = 2 / min(self.samples, 2 * FIT_ROWS)  # rarer values may well be missing from the fit
-        # Every step of a stream is one more sight of its channels, which leaves little of their tails unseen.
-        tails = maker.in_the_tails(0 if streams_of(self.model)[0] else commonest, int(_TAILS * count))
+        far, generator = self.far, maker.generator
+        if far:
+            tails = far.in_the_tails(commonest, int(_TAILS * count), generator)
+        else:
+            # A streamed classifier's far samples are too few to matter, since each changes one decision at most.
+            tails = maker.in_the_tails(0 if streams_of(self.model)[0] else commonest, int(_TAILS * count))
         # One far value is in as many windows as a stretch has samples, and spoils them all.
         yield Batch(
             "tails", tails.stretches, tails.weights * (tails.stretches.shape[1] - self.model.window + 1)
         )
-        yield evenly("ends", maker.at_the_ends(int(_ENDS * count)))
+        ends = int(_ENDS * count)
+        yield evenly("ends", far.at_the_ends(ends, generator) if far else maker.at_the_ends(ends))
         yield evenly("across", maker.across_the_ranges(int(ACROSS * count), self.length))
         yield evenly("zero", maker.at_zero())
 

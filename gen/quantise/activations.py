@@ -37,6 +37,9 @@ _MAGNITUDES = ("square", "abs")
 # A signed factor's lowest code multiplies the other factor, so it should have few digits.
 _FACTOR_ALIGNMENT = 0.25
 _SQUARE_EXCESS = 8  # bits of a word beyond a LUT's inputs, at which a squarer and a table measured level
+_RECTIFIERS = ("elu", "selu", "gelu", "gelu_tanh", "silu", "softplus", "mish", "hard_swish")
+_RECTIFIER_EXCESS = -2  # as for a square, but between a table and a ReLU with a bend
+_FAR_OUT = 1024.0  # where each of those is a straight line through zero
 _ANY_COARSER = 2.0**40  # an anchor fixes a step only up to a power of two
 _EXTRA_TABLE_BITS = 2  # of a table's input, over the activation width that the user fixed
 
@@ -63,22 +66,30 @@ class Neurons:
     goal: Goal
     activation: Activation
     importance: Floats  # of the activations, [row, output]
-    tails_unseen: bool = False  # whether new rows may go far beyond these, to the harm of a numeric output
+    # In a stream, whose sites are a sample of its positions: each row's least and greatest sums, which they may miss.
+    peaks: "Neurons | None" = None
+
+    def _spread(self, lanes: slice, activation: Activation) -> Spread:
+        sums, importance = self.goal.sums[:, lanes].ravel(), self.importance[:, lanes].ravel()
+        if self.peaks:
+            far, weights = self.peaks.goal.sums[:, lanes], self.peaks.importance[:, lanes]
+            missed = (far < sums.min()) | (far > sums.max())
+            sums, importance = np.append(sums, far[missed]), np.append(importance, weights[missed])
+        return Spread.of(sums, importance, activation)
 
     @cached_property
     def spreads(self) -> list[Spread]:
-        return [
-            Spread.of(z, weight, self.activation.of_lanes(lane), self.tails_unseen)
-            for lane, (z, weight) in enumerate(zip(self.goal.sums.T, self.importance.T, strict=True))
-        ]
+        lanes = range(self.importance.shape[1])
+        return [self._spread(slice(lane, lane + 1), self.activation.of_lanes(lane)) for lane in lanes]
 
     @cached_property
     def joint_spread(self) -> Spread:
-        return Spread.of(self.goal.sums.ravel(), self.importance.ravel(), self.activation, self.tails_unseen)
+        return self._spread(slice(None), self.activation)
 
     @cached_property
     def before_activation(self) -> "Neurons":
-        return Neurons(self.name, self.goal, Activation(), self.goal.importance, self.tails_unseen)
+        peaks = self.peaks and self.peaks.before_activation
+        return Neurons(self.name, self.goal, Activation(), self.goal.importance, peaks)
 
     def rounded(
         self,
@@ -187,18 +198,31 @@ def table_inputs(
     excess = widths - options.device.lut_inputs
     growth = np.minimum(np.exp2(np.maximum(excess, 0)), 4 + 1.5 * np.maximum(excess, 0))
     bit_costs = price * (widths + out_bits[:, None] * growth) * (options.activation_bits is None)
-    max_bits = min((options.activation_bits or MAX_BITS) + _EXTRA_TABLE_BITS, MAX_INPUT_BITS)
     origin = _Placing(holding=_must_hold(layer.activation))
+    return _addresses(draft, x, layer, origin, bit_costs, price, options)
+
+
+def _addresses(
+    draft: Draft,
+    x: Value | Sums,
+    layer: Neurons,
+    origin: _Placing,
+    bit_costs: Floats,
+    price: float,
+    options: Options,
+) -> Value:
+    max_bits = min((options.activation_bits or MAX_BITS) + _EXTRA_TABLE_BITS, MAX_INPUT_BITS)
+    loose = options.counts_digits and origin.level is None
     if options.counts_digits:
-        rounded = layer.rounded(x, price, options, loose=True)
+        rounded = layer.rounded(x, price, options, origin=origin.level, loose=loose)
         chosen = _own_windows(layer, rounded, origin, bit_costs, max_bits)
     else:
         # Neurons that share a table must share its step, so that is chosen first.
         units = np.ldexp(np.exp2(np.arange(4) / 4), -400)
         _, window = _choose(layer.joint_spread, units, np.zeros(4), origin, bit_costs.sum(axis=0), max_bits)
-        rounded = layer.rounded(x, price, options, np.full(len(out_bits), window.step))
+        rounded = layer.rounded(x, price, options, np.full(len(bit_costs), window.step), origin.level)
         chosen = [(index, window) for index in rounded.costs.argmin(axis=0)]
-    return _narrow_sums(draft, f"{layer.name} address", layer, rounded, chosen, origin, options.counts_digits)
+    return _narrow_sums(draft, f"{layer.name} address", layer, rounded, chosen, origin, loose)
 
 
 def _table_format(
@@ -280,6 +304,32 @@ def _leaky(
     return draft.add(ops.Elementwise, f"{layer.name} result", above, leaked, kind="add").meaning(z.scale)
 
 
+@dataclass(frozen=True)
+class _Bend:
+    """What a smooth rectifier adds to a ReLU. It is flat except near zero."""
+
+    activation: Activation
+
+    @property
+    def gain(self) -> float:
+        return float(self.activation(np.array(_FAR_OUT))) / _FAR_OUT
+
+    def __call__(self, x: Floats) -> Floats:
+        return self.activation(x) - self.gain * np.maximum(x, 0)
+
+
+def _rectified(
+    draft: Draft, x: Value | Sums, layer: Neurons, demand: Demand, price: float, options: Options
+) -> Value:
+    """A smooth rectifier as a ReLU plus a table of its bend, which does not grow with the range of the sums."""
+    bend, luts_a_bit = _Bend(layer.activation), demand.luts_a_bit + prices.RECTIFIED_BIT
+    bit_costs = price * luts_a_bit[:, None] * np.arange(MAX_BITS + 1)
+    z = _addresses(draft, x, layer, _Placing(0.0), bit_costs, price, options)
+    above = draft.requantise(f"{layer.name} above", z, 0, [Span(0, max(span.high, 0)) for span in z.spans])
+    bent = tabulate(draft, f"{layer.name} bend", z, bend, bend.gain * z.scale, 0.0, options.device)
+    return draft.add(ops.Elementwise, layer.name, above, bent, kind="add").meaning(bent.scale)
+
+
 def _squared(
     draft: Draft,
     x: Value | Sums,
@@ -312,6 +362,11 @@ def hidden_layer(
         return _leaky(draft, x, layer, demand, price, options)
     if kind == "square" and excess > _SQUARE_EXCESS:
         return _squared(draft, x, layer, demand, step, price, options)
+    # A proof pairs an activation with one table.
+    free = demand.anchor is None and not (options.activation_bits or options.max_errors)
+    unbounded = (layer.activation.low, layer.activation.high) == (None, None)
+    if kind in _RECTIFIERS and excess > _RECTIFIER_EXCESS and free and unbounded:
+        return _rectified(draft, x, layer, demand, price, options)
     address = table_inputs(draft, x, layer, bits, price, options)
     words = tabulate(draft, f"{layer.name} table", address, layer.activation, step, origin, options.device)
     if layer.activation.kind in _MAGNITUDES and not options.activation_bits:

@@ -17,9 +17,9 @@ _THRESHOLDS = 96
 # Ties go to the middle.
 _POSITIONS = np.array([8, 7, 9, 6, 10, 5, 11, 4, 12, 3, 13, 2, 14, 1, 15, 0, 16]) / 16
 _BITS_SAVED = np.arange(-1, 6)  # against the width that holds every calibration row
-# An imagined row, of this weight, lies this share of the range beyond each end: more if no row was made in the tails.
+# An imagined row, of this weight, lies this share of the range beyond each end.
 # The calibration rows reach into heavy tails with ever less weight, and then it weighs no more than a few of the last.
-_UNSEEN_WEIGHT, _UNSEEN_REACH, _UNSEEN_ROWS = 0.05, {False: 0.25, True: 1.0}, 2.5
+_UNSEEN_WEIGHT, _UNSEEN_REACH, _UNSEEN_ROWS = 0.05, 0.25, 2.5
 _FORBIDDEN = 1e6  # far above any distortion, which is a squared share of a range
 
 
@@ -47,11 +47,10 @@ class Spread:
         values: Floats,
         importance: Floats,
         function: Activation = Activation(),  # noqa: B008
-        tails_unseen: bool = False,
     ) -> "Spread":
         """`importance` is that of the value after it has passed through `function`."""
         order = np.argsort(values)
-        reach = _UNSEEN_REACH[tails_unseen] * (values[order[-1]] - values[order[0]])
+        reach = _UNSEEN_REACH * (values[order[-1]] - values[order[0]])
         values = np.concatenate([[values[order[0]] - reach], values[order], [values[order[-1]] + reach]])
         unseen = np.minimum(_UNSEEN_WEIGHT * importance.mean(), _UNSEEN_ROWS * importance[order[[0, -1]]])
         weights = np.concatenate([unseen[:1], importance[order], unseen[1:]])

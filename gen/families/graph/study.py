@@ -3,9 +3,10 @@
 Arrays are [site, lane]. A site is a row, or one position of a row in a stream, of which a random share is kept.
 """
 
+import dataclasses
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -61,6 +62,7 @@ def _tamed(activation: Activation, results: Floats) -> Activation:
 class _Gradients(NamedTuple):
     squares: dict[str, Floats]
     at_inputs: Floats  # the squares at every step of every row
+    at_peaks: dict[str, Floats]
 
 
 class Study:
@@ -76,6 +78,12 @@ class Study:
         self._variances: dict[str, Floats] = {}
         self._sensitivities: dict[str, Floats] = {}
         self._wholes: dict[str, Floats] = {}
+        # Where far values harm a number and the sites may miss them: the positions [row, end, lane] of each
+        # row's least and greatest, and the values there.
+        sampled = [name for name, n in self.steps.items() if len(self._sites[n]) < count * n]
+        sizes = {name: (count, 2, self.shapes[name][-1]) for name in sampled if ranges is not None}
+        self._peak_places = {name: np.zeros(size, np.intp) for name, size in sizes.items()}
+        self._peaks = {name: np.zeros(size) for name, size in sizes.items()}
 
     def _at_sites(self, name: str, rows: slice, values: Floats) -> tuple[slice, Floats]:
         """Which of a value's sites lie in these rows, and the rows' values there."""
@@ -85,6 +93,10 @@ class Study:
         return slice(first, last), flat if last - first == len(flat) else flat[
             sites[first:last] - rows.start * steps
         ]
+
+    def _at_peaks(self, name: str, rows: slice, values: Floats) -> Floats:
+        maps = values.reshape(-1, self.steps[name], values.shape[-1])
+        return np.take_along_axis(maps, self._peak_places[name][rows], axis=1)
 
     def _zeros(self) -> dict[str, Floats]:
         return {
@@ -99,6 +111,10 @@ class Study:
             for name, values in self.graph.values(self.rows.fit[rows]).items():
                 sites, kept = self._at_sites(name, rows, values)
                 found[name][sites] = kept
+                if name in self._peaks:
+                    maps = values.reshape(-1, self.steps[name], values.shape[-1])
+                    self._peak_places[name][rows] = np.stack([maps.argmin(axis=1), maps.argmax(axis=1)], 1)
+                    self._peaks[name][rows] = self._at_peaks(name, rows, values)
         return found
 
     def at_every_step(self, name: str) -> Floats:
@@ -171,6 +187,7 @@ class Study:
     @cached_property
     def _gradients(self) -> _Gradients:
         squares, at_inputs, seeds = self._zeros(), [], list(self._seeds())
+        at_peaks = {name: np.zeros(self._peaks[name].shape) for name in self.values if name in self._peaks}
         for rows in self.graph.chunks(len(self.rows.fit)):
             total: Any = 0.0
             for gradients in self._backward(rows, seeds):
@@ -178,8 +195,10 @@ class Study:
                 for name, gradient in gradients.items():
                     sites, kept = self._at_sites(name, rows, gradient)
                     squares[name][sites] += kept**2
+                    if name in at_peaks:
+                        at_peaks[name][rows] += self._at_peaks(name, rows, gradient) ** 2
             at_inputs.append(total)
-        return _Gradients(squares, np.concatenate(at_inputs))
+        return _Gradients(squares, np.concatenate(at_inputs), at_peaks)
 
     def _floored(self, squares: Floats, weights: Floats) -> Floats:
         return np.asarray((squares + _FLOOR * squares.mean(axis=0) + _LEAST) * weights)
@@ -205,14 +224,23 @@ class Study:
         lanes = (np.ascontiguousarray(each.T) for each in (by_step(self.graph, self.rows.fit), importance))
         return list(map(Spread.of, *lanes))
 
+    def _neurons_of(
+        self, block: Block, values: Mapping[str, Floats], squares: Mapping[str, Floats], weights: Floats
+    ) -> Neurons:
+        names = block.sums_name, block.activated_name
+        sums, results, before, after = (
+            each[name].reshape(len(weights), -1) for each in (values, squares) for name in names
+        )
+        goal = Goal(block.weights, sums, self._floored(before + _WHILE_OFF * after, weights))
+        return Neurons(block.name, goal, _tamed(block.activation, results), self._floored(after, weights))
+
     def neurons(self, block: Block) -> Neurons:
         """A block's sums, and its first activation."""
         if (key := (block.sums_name, block.activated_name)) not in self._neurons:
-            (before, after), weights = (self._gradients.squares[name] for name in key), self.weights(key[0])
-            importance = self._floored(before + _WHILE_OFF * after, weights)
-            goal = Goal(block.weights, self.values[key[0]], importance)
-            activation = _tamed(block.activation, self.values[key[1]])
-            # A stream affords few rows, and only some of their positions are kept.
-            unseen = self.ranges is not None and self.graph.input_stream is not None
-            self._neurons[key] = Neurons(block.name, goal, activation, self._floored(after, weights), unseen)
+            found = self._neurons_of(block, self.values, self._gradients.squares, self.weights(key[0]))
+            if key[0] in self._peaks:
+                weights = self.rows.weights.repeat(2)[:, None]
+                peaks = self._neurons_of(block, self._peaks, self._gradients.at_peaks, weights)
+                found = dataclasses.replace(found, peaks=peaks)
+            self._neurons[key] = found
         return self._neurons[key]
