@@ -147,3 +147,13 @@ def test_a_quantised_recurrence_is_exact():
     model, rows = net.model(net.feed_back(h, net.activate(sums, steps))), np.rint(normal_rows(400, 12) * 3)
     program = quantise(model, rows[:200], Options(tolerance=0)).program
     assert (answers(model, program, rows)[1] == model.scores(rows)).all()
+
+
+@pytest.mark.parametrize("kind", ["relu", "hard_swish"])
+def test_a_numeric_output_keeps_the_tolerance_on_a_log_normal_signal(kind):
+    net = Streamed(Stream((48, 2), 1))
+    model = net.model(net.dense(streams.global_pool(net, "max", net.conv(net.input, 4, 3, kind)), 1))
+    rows, fresh = np.exp(normal_rows(400, 96)), np.exp(normal_rows(20_000, 96, seed=2))
+    assert fresh.max() > 2 * rows.max()
+    errors = answers(model, quantise(model, rows, Options()).program, fresh)[1] - model.scores(fresh)
+    assert 100 * np.sqrt((errors**2).mean()) / output_ranges(model, rows)[0] <= 0.5
