@@ -131,7 +131,7 @@ def _decisions(wanted: Codes, given: Codes, seen: Iterable[int]) -> dict[str, fl
     return found
 
 
-def _needed(model: Model, core: DesignFolder, ordinary: Floats, fresh: Floats) -> dict[str, float]:
+def needed_tolerances(model: Model, core: DesignFolder, ordinary: Floats, fresh: Floats) -> dict[str, float]:
     """The tolerance that each promise would have needed on the fresh rows."""
     classes, values = answers(model, core.program, fresh)
     if classes is not None:
@@ -169,44 +169,33 @@ def study(mix: Mix) -> tuple[float, str, int]:
             )
         except CheckError as error:
             return np.inf, f"refused: {str(error).splitlines()[0]}", 0
-        needed = _needed(
+        needed = needed_tolerances(
             case.model, core, ordinary, case.draw(_FRESH_IF_RARE if (mix.share or 1) < 0.02 else _FRESH)
         )
     worst = max(needed, key=needed.__getitem__)
     return needed[worst] / mix.tolerance, worst, core.design.estimate.lut
 
 
-def run(seeds: Iterable[int] = range(MIXES), mix_of: Callable[[int], Mix] = Mix.of) -> None:
-    header(
-        "Seed",
-        "Family",
-        "Tails",
-        "Rarest class",
-        "Rows",
-        "Repeats",
-        "Grid",
-        "Stray",
-        "LUTs",
-        "Of the limit",
-        "Set by",
-    )
+def _reported(mix: Mix) -> float:
+    ratio, promise, luts = study(mix)
+    share = f"{mix.share:.1%}" if mix.share else ""
+    row(*mix[:3], share, *mix[4:7], "yes" * mix.stray, luts, f"{ratio:.2f}", promise)
+    return ratio
+
+
+def summarise(studies: Iterable[float]) -> None:
+    """Run the studies, each of which gives its worst figure over its limit."""
     logging.disable(logging.WARNING)
-    start, ratios = time.process_time(), []
-    for mix in map(mix_of, seeds):
-        ratio, promise, luts = study(mix)
-        ratios.append(ratio)
-        row(
-            *mix[:3],
-            f"{mix.share:.1%}" if mix.share else "",
-            *mix[4:7],
-            "yes" * mix.stray,
-            luts,
-            f"{ratio:.2f}",
-            promise,
-        )
+    start, ratios = time.process_time(), list(studies)
     logging.disable(logging.NOTSET)
     held = sum(ratio <= 1 for ratio in ratios)
     print(
         f"\nEvery promise held in {held} of {len(ratios)} mixes ({held / len(ratios):.1%}; the target is 95%). The median is "
         f"{np.median(ratios):.2f} of the limit and the worst {max(ratios):.2f} (the target is 2), in {time.process_time() - start:.0f} s of CPU."
     )
+
+
+def run(seeds: Iterable[int] = range(MIXES), mix_of: Callable[[int], Mix] = Mix.of) -> None:
+    mix = "Seed", "Family", "Tails", "Rarest class", "Rows", "Repeats", "Grid", "Stray"
+    header(*mix, "LUTs", "Of the limit", "Set by")
+    summarise(_reported(mix_of(seed)) for seed in seeds)

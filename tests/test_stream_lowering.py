@@ -157,3 +157,12 @@ def test_a_numeric_output_keeps_the_tolerance_on_a_log_normal_signal(kind):
     assert fresh.max() > 2 * rows.max()
     errors = answers(model, quantise(model, rows, Options()).program, fresh)[1] - model.scores(fresh)
     assert 100 * np.sqrt((errors**2).mean()) / output_ranges(model, rows)[0] <= 0.5
+
+
+def test_the_zero_input_is_judged_where_only_the_channel_as_a_whole_comes_near_it():
+    net = Streamed(Stream((48,)))
+    model = net.model(net.dense(streams.global_pool(net, "max", net.conv(net.input, 4, 3, "relu")), 1))
+    rows, zero = 4 + normal_rows(200, 48), np.zeros((1, 48))
+    rows[0, 0] = 0
+    error = answers(model, quantise(model, rows, Options()).program, zero)[1] - model.scores(zero)
+    assert 100 * abs(error.item()) / output_ranges(model, rows)[0] <= 0.5

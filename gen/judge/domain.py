@@ -90,7 +90,7 @@ class Domain:
     ) -> None:
         """`distinct` are the rows with each repeat counted once, or the whole of a series.
 
-        The tails are judged from them, or from the `peaks` where those are given.
+        The tails are judged from them, or for a stream from `peaks`: each sample's least and greatest values.
         """
         columns = model.columns
         self.categorical = np.array([bool(column.categories) for column in columns])
@@ -128,17 +128,21 @@ class Domain:
         wary = bool(self.numeric) and not streams_of(model)[0]
         margin = _round_outwards(self.passed_with(1 / (_FOLLOWED_RARITY[wary] * self.rows)))
         self.ends = np.where(self.drifting, self.reach, self._covering(margin))  # what a core is to follow
-        if wary and options.tolerance and self.rows < ROWS_THAT_COVER:
-            self._widen(distinct)
+        if (
+            wary
+            and options.tolerance
+            and (samples := self.rows if peaks is None else len(peaks) // 2) < ROWS_THAT_COVER
+        ):
+            self._widen(distinct, samples)
         # The inputs that may not saturate there. Narrow codes for a classifier may clip what sways few decisions.
         held = self.is_declared | ((self.numeric or options.inputs == "raw") and not options.fixes_a_width)
         self.held = held & ~self.drifting & ~self.categorical
 
-    def _widen(self, rows: Floats) -> None:
+    def _widen(self, rows: Floats, samples: int) -> None:
         """Follow further than so few rows suggest, since one clamped value can spend a whole RMS budget."""
         extent = np.ptp(self.seen, axis=0)
         free = ~(self.categorical | self.drifting | self.is_declared | (self.whole & (extent <= 1)))
-        wider = self.ends + SIGNS * extent * min(ROWS_THAT_COVER / self.rows - 1, _MOST_SPARE_RANGES)
+        wider = self.ends + SIGNS * extent * min(ROWS_THAT_COVER / samples - 1, _MOST_SPARE_RANGES)
         # A column of positive values may be log-normal, however short its few peaks make its tail look.
         middle, high = np.quantile(rows, [0.5, 0.9], axis=0)
         positive = (self.seen[0] >= 0) & (middle > 0)

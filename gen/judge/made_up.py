@@ -149,9 +149,8 @@ class Maker:
         stretches[:, :, drawn] = self.generator.uniform(low, high, stretches[:, :, drawn].shape)
         return domain.as_codes_give(stretches, drawn)
 
-    def at_zero(self) -> Floats:
-        """The all-zero input, where a controller rests, if the core is to follow it."""
-        domain = self.domain
-        on_port = not any(number.off_grid(np.zeros(1)).any() for number in domain.formats.values())
-        within = domain.numeric and on_port and ((domain.ends[0] <= 0) & (domain.ends[1] >= 0)).all()
+    def at_zero(self, fields: Domain) -> Floats:
+        """The all-zero input, where a controller rests, if the core is to follow it in all its fields."""
+        on_port = not any(number.off_grid(np.zeros(1)).any() for number in fields.formats.values())
+        within = fields.numeric and on_port and ((fields.ends[0] <= 0) & (fields.ends[1] >= 0)).all()
         return np.zeros((int(within), self.window, self.rows.shape[1]))

@@ -181,7 +181,7 @@ class Population:
         ends = int(_ENDS * count)
         yield evenly("ends", far.at_the_ends(ends, generator) if far else maker.at_the_ends(ends))
         yield evenly("across", maker.across_the_ranges(int(ACROSS * count), self.length))
-        yield evenly("zero", maker.at_zero())
+        yield evenly("zero", maker.at_zero(far.channels if far else self.domain))
 
 
 def _check_count(model: Model, options: Options) -> int:

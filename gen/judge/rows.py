@@ -168,7 +168,7 @@ def _over_runs(given: Floats, options: Options, model: Graph) -> Calibration:
         generator = np.random.default_rng(seed)
         copies = evenly("copies", runs.like_the_rows(count, generator))
         across = evenly(unusual, runs.across_the_ranges(max(int(ACROSS * count), 2), generator))
-        zero = Maker(given, length, domain, generator).at_zero()
+        zero = Maker(given, length, domain, generator).at_zero(domain)
         return [copies._replace(starts=length * np.arange(count)), across, evenly("zero", zero)]
 
     copies, across, zero = made_up(runs.count(most.fit if most else _FIT_STEPS, 1), options.seed, 1)
