@@ -35,9 +35,11 @@ from netlathe.support.progress import progress
 _log = logging.getLogger(__name__)
 Built = TypeVar("Built")
 _WORK = 2e10  # that a proof is expected to take at most, which is about ten seconds
-_SECOND_TRY = 3  # times that, where the model would otherwise be refused
+_SECOND_TRY = 2  # times that, where the model would otherwise be refused
 _PATIENCE = 2.0  # times that, before a proof that was expected to succeed is given up
 _HEADROOM_BITS = 2  # more only loosened the bounds on the benchmarks
+# Where a neuron may be on or off, its relaxation spreads an error about this much further than the neuron does.
+_LOOSENESS = 3.0
 _LONGEST_FOR_A_PROOF = 4  # step in the noise, where the errors are small enough and only their bounds are not
 _TRIALS, _PROOFS = 12, 3
 _CLOSE_ENOUGH = 1.1  # between a passing noise and a failing one
@@ -89,7 +91,7 @@ class _Search:
             return False
         awake, options = (
             awakened(self.model, self.spanning),
-            dataclasses.replace(self.options, headroom_bits=_HEADROOM_BITS),
+            dataclasses.replace(self.options, headroom_bits=_HEADROOM_BITS, looseness=_LOOSENESS),
         )
         lower = lowering_for(awake.model, calibration(self.spanning, options, awake.model), options)
         self.lower, self.trials = lambda noise: awake.restored(lower(noise)), []

@@ -217,6 +217,22 @@ def test_a_dormant_neuron_is_built_and_still_never_fires():
     assert errors[1] < errors[0] / 10
 
 
+def test_bounds_hold_where_a_sum_has_more_bits_than_a_float():
+    difference = lowered(mlp(random_layers([2, 4, 4, 4, 1])), 1e-10)
+    assert max(span.bits for spans in difference.program.spans.values() for span in spans) > 56
+    assert_sound(difference)
+
+
+def test_a_deep_network_that_is_hard_to_prove_gets_its_bits_in_the_first_layers():
+    model = mlp(random_layers([2, 6, 6, 6, 6, 1]))
+
+    def lead_of_the_first_layer(looseness):
+        spans = lowered(model, 1e-4, looseness=looseness).program.spans
+        return np.mean([span.bits for span in spans["fc1"]]) - np.mean([span.bits for span in spans["fc4"]])
+
+    assert lead_of_the_first_layer(3.0) > lead_of_the_first_layer(1.0) + 3
+
+
 def errors_of(folder, model, count=100_000):
     port = folder.design.input
     rows = port.decode(

@@ -13,7 +13,7 @@ from netlathe.reference.ports import Span
 from netlathe.reference.program import INPUT, Program
 
 _MOST_LISTED = 1 << 24  # results of a program's tables, which take about 60 bytes each
-_EXACT = 1 << 53
+_EXACT, _WIDEST_SUM = 1 << 53, 80
 
 
 class TooWide(Unprovable):
@@ -24,8 +24,14 @@ class IntegerRules:
     def __init__(self, program: Program) -> None:
         self.program, self._listed = program, 0
         operations = program.operations
-        if any(span.magnitude >= _EXACT for spans in program.spans.values() for span in spans):
-            raise TooWide("its core would hold numbers of over 53 bits")
+        # A sum's bounds allow for their own rounding, but a limit or a code must be a float exactly.
+        self._inexact = {
+            name for name, spans in program.spans.items() if max(span.magnitude for span in spans) >= _EXACT
+        }
+        if self._inexact - {op.name for op in operations if isinstance(op, ops.Affine)} or any(
+            span.bits > _WIDEST_SUM for name in self._inexact for span in program.spans[name]
+        ):
+            raise TooWide(f"its core would hold numbers of over 53 bits, or sums of over {_WIDEST_SUM}")
         self._matrices = {
             op.name: np.array(op.weights, np.float64) for op in operations if isinstance(op, ops.Affine)
         }
@@ -101,6 +107,6 @@ class IntegerRules:
         values = {INPUT: codes}
         for op in self.program.operations:
             value = values[op.name] = self._value(op, [values[name] for name in op.sources], network).whole()
-            if op.name not in self._addresses:
+            if op.name not in self._addresses and op.name not in self._inexact:
                 value.narrow(*map(column, zip(*self.program.spans[op.name], strict=True)))
         return values[self.program.result]

@@ -76,9 +76,11 @@ def _check_widths(plan: Plan, options: Options) -> None:
 
 def study_of(model: Graph, rows: Calibration, options: Options) -> Study:
     """Trials that differ only in their widths share one."""
-    if (key := (model.nodes, options.scores, options.counts_digits, options.reloadable)) not in rows.studies:
+    key = model.nodes, options.scores, options.counts_digits, options.reloadable, options.looseness
+    if key not in rows.studies:
         ranges = output_ranges(model, rows.given) if builds_scores(model, options) else None
-        rows.studies[key] = Study(in_runs(canonical(model, options), rows.run_length), rows, ranges)
+        graph = in_runs(canonical(model, options), rows.run_length)
+        rows.studies[key] = Study(graph, rows, ranges, options.looseness)
     study: Study = rows.studies[key]
     return study
 

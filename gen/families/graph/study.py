@@ -24,7 +24,7 @@ from netlathe.gen.quantise.windows import Spread
 from netlathe.reference.arrays import Codes, Floats
 from netlathe.reference.models.activations import Activation
 from netlathe.reference.models.graph import Graph
-from netlathe.reference.models.nodes import INPUT, Node, Threshold
+from netlathe.reference.models.nodes import INPUT, Apply, Node, Threshold
 from netlathe.reference.models.stream_nodes import Feedback
 
 _PROBES = 8  # with more outputs than this, random signs estimate the importance (Hutchinson's estimator)
@@ -59,6 +59,18 @@ def _tamed(activation: Activation, results: Floats) -> Activation:
     return replace(activation, low=low - (high - low), high=high + (high - low))
 
 
+def _as_a_proof_sees(graph: Graph, squares: dict[str, Floats], looseness: float) -> dict[str, Floats]:
+    """Over a large box, any neuron may be on. So every row counts alike, and each activation on the way amplifies."""
+    depths = dict.fromkeys(squares, 0)
+    for node in reversed(graph.nodes):
+        for source in node.sources:
+            depths[source] = max(depths[source], depths[node.name] + isinstance(node, Apply))
+    return {
+        name: np.broadcast_to(np.sqrt((each**2).mean(axis=0)) * looseness ** (2 * depths[name]), each.shape)
+        for name, each in squares.items()
+    }
+
+
 class _Gradients(NamedTuple):
     squares: dict[str, Floats]
     at_inputs: Floats  # the squares at every step of every row
@@ -68,8 +80,11 @@ class _Gradients(NamedTuple):
 class Study:
     """Nothing here depends on the widths, so one study serves every trial. Each part is worked out when first used."""
 
-    def __init__(self, graph: Graph, rows: Calibration, ranges: Floats | None) -> None:
-        """`ranges` are those of the numeric outputs, if any are built."""
+    def __init__(
+        self, graph: Graph, rows: Calibration, ranges: Floats | None, looseness: float = 1.0
+    ) -> None:
+        """`ranges` are those of the numeric outputs, if any are built. `looseness` is that of `Options`."""
+        self.looseness = looseness
         self.graph, self.rows, self.ranges, self.shapes = graph, rows, ranges, graph.shapes()
         self.steps = {name: math.prod(shape[:-1]) for name, shape in self.shapes.items()}
         count = len(rows.fit)
@@ -198,6 +213,9 @@ class Study:
                     if name in at_peaks:
                         at_peaks[name][rows] += self._at_peaks(name, rows, gradient) ** 2
             at_inputs.append(total)
+        if self.looseness > 1:
+            squares = _as_a_proof_sees(self.graph, squares, self.looseness)
+            at_inputs = [squares[INPUT]]
         return _Gradients(squares, np.concatenate(at_inputs), at_peaks)
 
     def _floored(self, squares: Floats, weights: Floats) -> Floats:
