@@ -5,15 +5,17 @@ import random
 import numpy as np
 import pytest
 from autograd import make_vjp
-from graphs import Streamed, filter_with_state, recurrent, separable_residual, small_cnn
+from graphs import STREAMED, Streamed, filter_with_state, recurrent, separable_residual, small_cnn
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
+from networks import normal_rows
 from programs import Layers, build, codes_for, streamed_at
 
 import netlathe
 from netlathe.gen.budget import Budget
 from netlathe.gen.devices import DEVICES
-from netlathe.gen.graph import streams
+from netlathe.gen.graph import cells, streams
 from netlathe.gen.judge.accuracy import compare, hardware_answers, target_ranges
 from netlathe.gen.judge.class_drop import ClassDrop
 from netlathe.gen.judge.expected import copies_within_class
@@ -26,11 +28,16 @@ from netlathe.learn.shrink.convolutional.starts import first_network, new_outlin
 from netlathe.learn.shrink.convolutional.traced import Traced
 from netlathe.learn.shrink.convolutional.trainer import Trainer
 from netlathe.learn.shrink.job import Job
+from netlathe.learn.shrink.narrowed import NARROWED
+from netlathe.learn.shrink.narrowed.channels import FIXED, channels_of, mixing, without
 from netlathe.learn.shrink.plain import PLAIN
 from netlathe.learn.shrink.streaming import Streaming
+from netlathe.reference import operations as ops
 from netlathe.reference.dataset import Dataset
 from netlathe.reference.errors import CheckError
+from netlathe.reference.models.activations import Activation
 from netlathe.reference.models.stream_nodes import Stream
+from netlathe.reference.streams import Recurrence
 from netlathe.sim.check import check_vhdl
 
 XC7 = DEVICES["xc7"]
@@ -160,6 +167,68 @@ def test_a_recurrence_teaches_a_convolutional_network_and_the_bytes_repeat():
     )
     assert first.quantised.program == second.quantised.program
     assert compare(model, first.quantised.program, fresh, target_ranges(model, data))[0] <= 8
+
+
+@pytest.mark.parametrize("name", [name for name in STREAMED if name not in ("decoder", "filter_with_state")])
+def test_removing_channels_that_nothing_reads_changes_no_answer(name):
+    model = STREAMED[name]()
+    channels, rows = channels_of(model), normal_rows(50, len(model.columns))
+    removed = np.array([channels[node.name][-1] for node in mixing(model)[:-1]])
+    removed = removed[removed != FIXED][:1]
+
+    def deaf(node):
+        if node not in mixing(model):
+            return node
+        return replace(node, weights=node.weights * ~np.isin(channels[node.sources[0]], removed)[:, None])
+
+    model = replace(model, nodes=tuple(map(deaf, model.nodes)))
+    narrow = without(model, channels, removed, rows)
+    assert narrow.size < model.size
+    np.testing.assert_allclose(narrow.scores(rows), model.scores(rows), atol=1e-9)
+
+
+def oversized(kind):
+    """A cell of eight units, of which two matter."""
+    net = Streamed(Stream((8, 2), 1), 3)
+    weights = np.r_[2.0, -1.5, [0.02] * 6][:, None]
+    gates = net.gates(net.input, 8, 4 if kind == "lstm" else 3)
+    gates = [gate._replace(recurrent=gate.recurrent * np.abs(weights) / 2) for gate in gates]
+    hidden = (
+        cells.lstm(net, net.input, gates)[0] if kind == "lstm" else cells.gru(net, net.input, gates, True)
+    )
+    return net.model(net.linear(streams.at_step(net, hidden), weights))
+
+
+@pytest.mark.parametrize(("kind", "state"), [("gru", 8), ("lstm", 16)])
+def test_a_recurrence_keeps_its_kind_with_a_smaller_state(kind, state, tmp_path, monkeypatch):
+    monkeypatch.setattr("netlathe.learn.shrink.narrowed.trainer._MOST_STEPS", 25)
+    monkeypatch.setattr("netlathe.learn.shrink.plain._TOLERANCES_IF_LARGE", ())
+    model = oversized(kind)
+    data, validation, fresh = (answered(model, 600, seed) for seed in range(3))
+    tables = {"data": (data.rows, data.targets), "validation": (validation.rows, validation.targets)}
+    folder = netlathe.generate(model, **tables, max_drop=3, same_kind=True, output=tmp_path)
+    (loop,) = (op for op in folder.program.operations if isinstance(op, Recurrence))
+    assert folder.design.refit.kind == "narrowed network" and len(loop.initial) <= state / 2
+    assert compare(folder.model, folder.program, fresh, target_ranges(model, data))[0] <= 3
+    assert netlathe.verify(folder, data=fresh.rows[:10], vectors=0).vectors["data rows"] == 10
+
+
+def test_a_network_whose_result_is_a_stream_is_narrowed_too(monkeypatch):
+    monkeypatch.setattr("netlathe.learn.shrink.narrowed.trainer._MOST_STEPS", 60)
+    net = Streamed(Stream((2, 10), 0))
+    kernel = np.tile(net.rng.normal(size=(3, 2, 2)), 6) + 0.02 * net.rng.normal(size=(3, 2, 12))
+    hidden = net.activate(streams.convolve(net, net.input, kernel, padding=[(1, 1)]), Activation("relu"))
+    smooth = net.conv(hidden, 2, 1, "linear")
+    model = net.model(net.join("add", net.input, smooth), output_stream=Stream((2, 10), 0))
+    data, validation, fresh = (answered(model, 400, seed) for seed in range(3))
+    shrunk = shrink(model, data, validation, Options(), 2, None, 150, students=[NARROWED])
+    sums = next(
+        op
+        for op in shrunk.quantised.program.operations
+        if isinstance(op, ops.Affine) and len(op.weights[0]) == 6
+    )
+    assert len(sums.bias) <= 3
+    assert compare(model, shrunk.quantised.program, fresh, target_ranges(model, data))[0] <= 2
 
 
 def test_a_rate_that_no_core_can_meet_is_refused_as_such():

@@ -19,6 +19,7 @@ from netlathe.learn.shrink.additive import ADDITIVE
 from netlathe.learn.shrink.convolutional import CONVOLUTIONAL
 from netlathe.learn.shrink.front import Candidate, Front
 from netlathe.learn.shrink.job import Job
+from netlathe.learn.shrink.narrowed import NARROWED
 from netlathe.learn.shrink.parts import Parts, parts_for_new_rows
 from netlathe.learn.shrink.plain import PLAIN
 from netlathe.learn.shrink.shedding import SHEDDING
@@ -41,7 +42,7 @@ _USUAL_FEATURES, _USUAL_SECONDS = 80, 60
 _USUAL_SECONDS_STREAMED = 300  # at most, since a streamed student's rounds are cut to a fixed amount of work
 _LEAST_EFFORT = 0.05
 # The likeliest to win comes first, so that the others can give up early.
-STUDENTS = (CONVOLUTIONAL, TABLES, ADDITIVE, SHIFT_ADD, SHEDDING, PLAIN)
+STUDENTS = (CONVOLUTIONAL, NARROWED, TABLES, ADDITIVE, SHIFT_ADD, SHEDDING, PLAIN)
 
 
 @dataclass(frozen=True)

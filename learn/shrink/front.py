@@ -13,6 +13,7 @@ from netlathe.learn.shrink.streaming import Streaming
 from netlathe.reference.arrays import Codes, Floats
 from netlathe.reference.design import Fidelity
 from netlathe.reference.errors import CheckError, InputError
+from netlathe.reference.models.base import Model
 from netlathe.reference.program import Program
 from netlathe.reference.refit import FrontPoint, Removal
 
@@ -76,6 +77,10 @@ class Front:
     def score(self, answers: Codes) -> DropScore:
         """Score classes [row] or values [row, output] for `rows`. It is cheap, and records nothing."""
         return self.evaluator.score(answers)
+
+    def score_model(self, model: Model) -> DropScore:
+        """Likewise, for a float model's answers."""
+        return self.score(model.classes(self.rows) if model.labels else model.scores(self.rows))
 
     def propose(
         self,

@@ -1,23 +1,19 @@
 """The student for radial, fuzzy and logical networks: the same network, with fewer parts and fewer inputs."""
 
 from bisect import bisect_left
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
-from netlathe.gen.search import quantise
 from netlathe.learn.shrink.front import Front
 from netlathe.learn.shrink.job import Job
+from netlathe.learn.shrink.plain import propose_quantised
 from netlathe.learn.shrink.smaller import MOST_PARTS, Shedder, shedder_for
 from netlathe.learn.shrink.student import Student
-from netlathe.reference.errors import CheckError
 from netlathe.reference.models.base import Model
 from netlathe.reference.names import counted
 
 _SIZE_RATIO, _INPUT_RATIO = 1.25, 1.4  # between one rung and the next
-_TOLERANCES = (3, 1.2, 0.5)  # in multiples of the drop allowed; most changed decisions cost no accuracy
-_LEAST_TOLERANCE, _MOST_TOLERANCE = 0.1, 10.0
 _MOST_BUILT = 6
 _HOPELESS = 1.5  # times the LUTs to beat
 
@@ -35,8 +31,7 @@ def _passing(shedder: Shedder, front: Front) -> list[tuple[int, int, Model]]:
     def passing(size: int, inputs: int) -> Model | None:
         if front.out_of_time or (model := shedder.smaller(size, inputs)) is None:
             return None
-        answers = model.classes(front.rows) if model.labels else model.scores(front.rows)
-        return model if front.score(answers).qualifies else None
+        return model if front.score_model(model).qualifies else None
 
     found: list[tuple[int, int, Model]] = []
     for inputs in reversed(_rungs(1, len(shedder.ranked), _INPUT_RATIO)):
@@ -57,19 +52,9 @@ def _propose(job: Job, front: Front) -> None:
             f"the float model's kind, with {size} of its {counted(shedder.most, shedder.part)} "
             f"and at most {inputs} of its {counted(len(model.layout), 'input')}"
         )
-        for share in _TOLERANCES:
-            tolerance = float(np.clip(share * front.max_drop, _LEAST_TOLERANCE, _MOST_TOLERANCE))
-            try:
-                program = quantise(
-                    model, job.training.rows, replace(job.options, tolerance=tolerance)
-                ).program
-            except CheckError:
-                break
-            candidate = front.propose(program, described)
-            if candidate.lut > _HOPELESS * front.luts_to_beat or front.out_of_time:
-                return
-            if not front.should_grow(candidate.lut, candidate.score) or candidate.lut > front.luts_to_beat:
-                break
+        built = propose_quantised(job, front, model, described)
+        if (built and built.lut > _HOPELESS * front.luts_to_beat) or front.out_of_time:
+            return
 
 
 SHEDDING = Student("pruned network", Shedder.suits, _propose, lambda job: True)

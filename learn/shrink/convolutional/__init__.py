@@ -30,9 +30,8 @@ def _propose(job: Job, front: Front) -> None:
         Search(job, front).run()
 
 
-CONVOLUTIONAL = Student(
-    "convolutional",
-    _suits,
-    _propose,
-    lambda job: isinstance(job.model, Graph) and bool(own_outline(job.model)),
-)
+def has_own_outline(job: Job) -> bool:
+    return _suits(job) and isinstance(job.model, Graph) and bool(own_outline(job.model))
+
+
+CONVOLUTIONAL = Student("convolutional", _suits, _propose, has_own_outline)

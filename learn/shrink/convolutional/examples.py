@@ -1,5 +1,8 @@
 """The batches that a streamed student learns from, and its loss on them."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
 import numpy as np
 
 from netlathe.gen.judge.logits import softmax
@@ -11,8 +14,9 @@ from netlathe.learn.shrink.teacher import Teacher
 from netlathe.reference.arrays import Codes, Floats, Singles
 from netlathe.reference.models.graph import streams_of
 
+Trained = TypeVar("Trained")
 # Tuned on the streamed benchmarks.
-_LABEL_SHARE, _SOFTENING = 0.3, 2.0
+_LABEL_SHARE, SOFTENING = 0.3, 2.0
 _JITTER, _ROWS_AT_FULL_JITTER = 0.1, 8000  # in standard deviations; a larger table needs less
 _ROWS_A_CHUNK = 4096
 _DEVIATIONS_A_SUM = 4  # of a regression's target, in one unit of the last sums
@@ -29,9 +33,9 @@ class Examples:
         self.mean, self.spread = steps.mean(axis=0), np.where(np.ptp(steps, axis=0) > 0, steps.std(axis=0), 1)
         self.samples = self.standardised(job.training.rows)
         everyone = np.arange(len(self.samples))
-        targets = Teacher(job).targets(job.features, everyone, _LABEL_SHARE, _SOFTENING)
+        targets = Teacher(job).targets(job.features, everyone, _LABEL_SHARE, SOFTENING)
         self.jitter = 0.0
-        self.usual_jitter = _JITTER * min(_ROWS_AT_FULL_JITTER / len(everyone), 1)
+        self._usual_jitter = _JITTER * min(_ROWS_AT_FULL_JITTER / len(everyone), 1)
         self.classifies = bool(model.labels)
         if self.classifies:
             self.outputs = 1 if len(model.outputs) == 1 else len(model.labels)
@@ -51,11 +55,26 @@ class Examples:
             samples[start : start + _ROWS_A_CHUNK] = np.moveaxis((maps - self.mean) / self.spread, -1, 1)
         return samples
 
+    def as_rows(self, samples: Singles) -> Floats:
+        """A batch's samples as the float model takes them."""
+        return np.asarray(
+            self.stream.to_rows(np.moveaxis(samples, (0, -1), (-1, 0)) * self.spread + self.mean)
+        )
+
     def drawn(self, count: int) -> Codes:
         if len(self._order) < count:
             self._order = draw(self.job, max(len(self.samples), count), self.generator)
         drawn, self._order = self._order[:count], self._order[count:]
         return drawn
+
+    def choose_jitter(self, train: Callable[[], Trained], drop: Callable[[Trained], float]) -> Trained:
+        """Train with it and without. It helps where new rows come from other sensors, and harms where the level matters."""
+        trained = {}
+        for jitter in (0.0, self._usual_jitter):
+            self.jitter = jitter
+            trained[jitter] = train()
+        self.jitter = min(reversed(trained), key=lambda jitter: drop(trained[jitter]))
+        return trained[self.jitter]
 
     def batch(self, count: int) -> tuple[Singles, Singles]:
         """Samples [channel, *position, row] and targets [output, row].

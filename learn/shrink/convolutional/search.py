@@ -58,14 +58,9 @@ class Search:
             outlines = new_outlines(examples.stream.positions, examples.outputs)
             trained = (trainer.train(first_network(o, self.model, examples), _NEW_ROUNDS) for o in outlines)
             network = min(trained, key=lambda network: self._score(network).drop)
-        # Jitter helps where new rows come from other sensors, and harms where the exact level matters.
-        steady = trainer.train(network, _STRIDE[1])
-        examples.jitter = examples.usual_jitter
-        shaken = trainer.train(network, _STRIDE[1])
-        if self._score(shaken).drop <= self._score(steady).drop:
-            return shaken
-        examples.jitter = 0.0
-        return steady
+        return examples.choose_jitter(
+            lambda: trainer.train(network, _STRIDE[1]), lambda x: self._score(x).drop
+        )
 
     def _slim_down(self, network: Network) -> tuple[list[Checkpoint], int]:
         """Ever smaller checkpoints, and the index of the last that need not grow."""
