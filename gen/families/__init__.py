@@ -11,7 +11,7 @@ from netlathe.reference.arrays import Floats
 from netlathe.reference.design import Fidelity
 from netlathe.reference.errors import CheckError, InputError
 from netlathe.reference.models.base import Model
-from netlathe.reference.models.graph import Graph, streams_of
+from netlathe.reference.models.graph import Graph, is_streamed
 from netlathe.reference.program import Program
 
 # Makes a program that strays from the float model by about `noise`, a fraction in the tolerance's own measure.
@@ -29,12 +29,8 @@ def has_uniform_widths(model: Model) -> bool:
     return isinstance(model, Graph) and not model.is_quantised
 
 
-def _is_streamed(model: Graph) -> bool:
-    return any(streams_of(model)) or model.is_stateful
-
-
 def require_reloadable(model: Model) -> Graph:
-    if not (isinstance(model, Graph) and model.dense_weights) or model.is_quantised or _is_streamed(model):
+    if not (isinstance(model, Graph) and model.dense_weights) or model.is_quantised or is_streamed(model):
         raise InputError(
             "Only a dense network with float weights can be reloaded, and this model is not one.\n"
             "Build it without --reloadable."

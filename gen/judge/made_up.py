@@ -65,8 +65,7 @@ class Maker:
             noise = self.stretches(others[part], length) - self.stretches(thirds[part], length)
             noise[:, :, domain.drifting] -= noise[:, :1, domain.drifting]
             noise = noise * gains[part] + copies[part] + outwards[part] * domain.into_the_tails(bases[part])
-            copies[part] = domain.reflected(noise + bases[part])
-        copies = domain.like_the_rows(copies)
+            copies[part] = domain.like_the_rows(domain.reflected(noise + bases[part]))
         # Nothing lies between two categories, so a few copies take another row's.
         for index in np.flatnonzero(domain.categorical):
             swapped = generator.random((count, 1)) < widths[:, 0] ** 2 / 2

@@ -13,7 +13,7 @@ from netlathe.gen.importers import Outputs
 from netlathe.gen.judge.rows import calibration
 from netlathe.gen.judge.score import score
 from netlathe.gen.judge.verdict import Judge
-from netlathe.gen.options import DEFAULT_TOLERANCE, Options
+from netlathe.gen.options import DEFAULT_TOLERANCE, MAX_TOLERANCE, Options
 from netlathe.model_source import scaled_model, source_name, spelled_like
 from netlathe.options import Vector
 from netlathe.reference.design import Design
@@ -56,7 +56,7 @@ def image(
     keep_rows: bool = False,
 ) -> DesignFolder:
     """Fit a model to a reloadable core. The folder `output` gets the same VHDL, and `weights.hex` to load into it."""
-    require_range("--tolerance", tolerance, 0, 50)
+    require_range("--tolerance", tolerance, 0, MAX_TOLERANCE)
     require_range("--seed", seed, 0)
     folder = DesignFolder.open(design)
     core, port = folder.design, folder.design.weight_port
