@@ -100,7 +100,7 @@ def test_rates_and_sizes_that_cannot_be_had_say_what_can(tmp_path):
 
 def test_an_array_that_is_chosen_for_the_user_shares_one_table_among_a_layers_neurons(tmp_path):
     net = Streamed(Stream((2, 24), 0), 0)
-    x = net.conv(net.conv(net.input, 8, 3, "elu"), 6, 3, "elu")
+    x = net.conv(net.conv(net.input, 8, 3, "tanh"), 6, 3, "tanh")
     model = net.model(net.dense(streams.global_pool(net, "mean", x), 1))
     settings = {"data": rows_for(model), "interval": 6000}
     asked = netlathe.generate(model, output=tmp_path / "asked", arch="folded", **settings).design
