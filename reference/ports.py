@@ -34,11 +34,25 @@ class Span(NamedTuple):
         return max(self.high.bit_length(), 1)
 
     @property
+    def binary(self) -> "Span":
+        """The whole range of a number of that width."""
+        return _binary(self.bits, self.signed)
+
+    @property
     def magnitude(self) -> int:
         return max(-self.low, self.high)
 
     def clamp(self, code: int) -> int:
         return min(max(code, self.low), self.high)
+
+
+def _binary(bits: int, signed: bool) -> Span:
+    low = -(1 << bits - 1) if signed else 0
+    return Span(low, low + (1 << bits) - 1)
+
+
+def is_constant(spans: Iterable[Span]) -> bool:
+    return all(span.low == span.high for span in spans)
 
 
 def hull(spans: Iterable[Span]) -> Span:
@@ -61,8 +75,7 @@ class Format(Struct, frozen=True, kw_only=True):
 
     @property
     def span(self) -> Span:
-        low = -(1 << self.bits - 1) if self.signed else 0
-        return Span(low, low + (1 << self.bits) - 1)
+        return _binary(self.bits, self.signed)
 
     @property
     def ends(self) -> tuple[float, float]:

@@ -98,9 +98,7 @@ class Weights:
     def sums(self) -> Span:
         """A binary number that holds every whole sum. Partial sums may wrap in it."""
         plan = self.layout.plan
-        span = hull(span for head in plan.heads("sum") for span in plan.spans[head.name])
-        low = -(1 << span.bits - 1) if span.signed else 0
-        return Span(low, low + (1 << span.bits) - 1)
+        return hull(span for head in plan.heads("sum") for span in plan.spans[head.name]).binary
 
     def biases(self, work: Pass) -> list[int]:
         """For each lane, what turns the accumulator into the sum less `sums.low`."""

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from netlathe.gen.engine.reads import Axes, Head, Reader, in_order
-from netlathe.gen.engine.rewriting import Operations, is_constant, is_lanewise, pooled_channels
+from netlathe.gen.engine.rewriting import Operations, is_lanewise, pooled_channels
 from netlathe.gen.folded.lanes import plain_offset
 from netlathe.gen.folded.program import Plan
 from netlathe.reference import operations as ops
 from netlathe.reference import streams
 from netlathe.reference.errors import CheckError
-from netlathe.reference.ports import Span, hull
+from netlathe.reference.ports import Span, hull, is_constant
 from netlathe.reference.program import INPUT, Program
 
 # The front has logic for each lane. With more lanes than this, a pass wastes few of the array's and costs less.

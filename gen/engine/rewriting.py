@@ -7,11 +7,8 @@ from msgspec.structs import replace
 
 from netlathe.reference import operations as ops
 from netlathe.reference import streams
+from netlathe.reference.ports import is_constant
 from netlathe.reference.program import Program
-
-
-def is_constant(spans: ops.Spans) -> bool:
-    return all(span.low == span.high for span in spans)
 
 
 def is_lanewise(op: ops.Operation) -> bool:

@@ -24,15 +24,6 @@ def is_scaling(op: ops.Affine) -> bool:
     return not op.loadable and all(len(row) - row.count(0) <= 1 for row in op.weights)
 
 
-def _whole_bits(span: Span) -> Span:
-    """The span of the narrowest binary number that holds this one: saturating to it needs no comparator."""
-    return (
-        Span(-(1 << span.bits - 1), (1 << span.bits - 1) - 1)
-        if span.signed
-        else Span(0, (1 << span.bits) - 1)
-    )
-
-
 def _shift_right(sweep: Lanewise, x: Sum, shifts: Sequence[int]) -> Sum:
     netlist, bits = sweep.machine.netlist, x.span.bits
     amount, word = sweep.sequence(shifts), low_bits(netlist, x, bits)
@@ -51,9 +42,9 @@ def _requantise(sweep: Lanewise, op: ops.Requantise, before: ops.Spans, after: o
     netlist, least = sweep.machine.netlist, min(op.shifts)
     x, extra = sweep.operands[0].floor(least), [shift - least for shift in op.shifts]
     if any(extra):
-        # Saturating first keeps the shifter narrow.
+        # Saturating first keeps the shifter narrow, and saturating to whole bits needs no comparator.
         needed = hull(Span(s.low << k, (s.high + 1 << k) - 1) for s, k in zip(after, extra, strict=True))
-        x = _shift_right(sweep, arithmetic.saturate(netlist, x, _whole_bits(needed)), extra)
+        x = _shift_right(sweep, arithmetic.saturate(netlist, x, needed.binary), extra)
     reached = [Span(span.low >> k, span.high >> k) for span, k in zip(before, op.shifts, strict=True)]
     return _saturate_each(sweep, x, reached, after)
 

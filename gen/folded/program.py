@@ -17,7 +17,7 @@ from netlathe.gen.netlist.operations import build_operation
 from netlathe.gen.netlist.sums import Sum, add_up
 from netlathe.gen.rtl.costs import logic_luts
 from netlathe.reference import operations as ops
-from netlathe.reference.ports import hull
+from netlathe.reference.ports import hull, is_constant
 from netlathe.reference.program import Program
 
 _UNROLLED_LANES = 64
@@ -54,11 +54,11 @@ class Plan:
         for op in reversed(steps):
             if op.name in needed:
                 operations.append(op)
-                needed.update(() if _is_constant(spans[op.name]) else op.sources)
+                needed.update(() if is_constant(spans[op.name]) else op.sources)
         jobs = {
             op.name: Job(op, hull(spans[op.sources[0]]), hull(spans[op.name]))
             for op in reversed(operations)
-            if isinstance(op, ops.Affine) and not _is_constant(spans[op.name]) and not is_scaling(op)
+            if isinstance(op, ops.Affine) and not is_constant(spans[op.name]) and not is_scaling(op)
         }
         return cls(program, operations[::-1], spans, jobs)
 
@@ -66,10 +66,6 @@ class Plan:
     def most_units(self) -> int:
         """More multipliers than this would never be used."""
         return max((len(job.op.bias) for job in self.jobs.values()), default=0)
-
-
-def _is_constant(spans: ops.Spans) -> bool:
-    return all(span.low == span.high for span in spans)
 
 
 def _unrolled(
@@ -148,7 +144,7 @@ def build_program(
         machine.begin(op.name, op.layer)
         after = plan.spans[op.name]
         machine.section.computes.append((op, after))
-        if _is_constant(after):
+        if is_constant(after):
             values[op.name] = [Held(ZERO, span.low) for span in after]
         elif array and op.name in plan.jobs:
             values[op.name] = array.run(plan.jobs[op.name], values[op.sources[0]])

@@ -50,7 +50,7 @@ class Job:
     @property
     def sum_offset(self) -> int:
         # As round as can be, so that shifting and saturating need no adder.
-        return -(1 << self.sums.bits - 1) if self.sums.signed else 0
+        return self.sums.binary.low
 
     def groups(self, units: int) -> int:
         return -(-len(self.op.bias) // units)

@@ -52,11 +52,7 @@ class _Steps(NamedTuple):
     def window(self) -> Span:
         """A binary number outside which the code is constant."""
         needed = Span(self.thresholds[0] - 1, self.thresholds[-1]) if self.thresholds else Span(0, 0)
-        return (
-            Span(-(1 << needed.bits - 1), (1 << needed.bits - 1) - 1)
-            if needed.signed
-            else Span(0, (1 << needed.bits) - 1)
-        )
+        return needed.binary
 
     def at(self, sums: Codes) -> Codes:
         return np.asarray(self.lowest + np.searchsorted(self.thresholds, sums, side="right"))

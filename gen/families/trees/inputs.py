@@ -76,8 +76,7 @@ def narrowing(span: Span, constants: list[int], lut_inputs: int) -> tuple[int, S
     )
     whole = Span(span.low >> shift, span.high >> shift)
     needed = Span((min(inside) >> shift) - 1, max(inside) >> shift)
-    low = -(1 << needed.bits - 1) if needed.signed else 0
-    limits = Span(whole.clamp(low), whole.clamp(low + (1 << needed.bits) - 1))
+    limits = Span(*map(whole.clamp, needed.binary))
 
     def luts(bits: int) -> int:
         return len(set(inside)) * ceil((bits - 1) / (lut_inputs - 1))
