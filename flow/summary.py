@@ -75,7 +75,7 @@ def text_table(rows: Sequence[Row]) -> str:
 
 
 def clocks(count: int) -> str:
-    return "1 clock" if count == 1 else f"{count:,} clocks"
+    return counted(count, "clock")
 
 
 def port_notes(design: Design) -> list[str]:

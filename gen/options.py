@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from netlathe.gen.devices import DEVICES, Device
+from netlathe.reference.models.base import Model
 from netlathe.reference.ports import Field, Format
 
 DEFAULT_TOLERANCE, MAX_TOLERANCE = 0.5, 50
@@ -34,6 +35,10 @@ class Options:
     seed: int = 0
     reloadable: bool = False  # a layer's neurons share their formats, which leave room for other weights
     collapse: bool = False  # an oscillator network's loops become comparators
+
+    def builds_scores(self, model: Model) -> bool:
+        """Whether the core has numeric outputs, and not only a class."""
+        return self.scores or not model.labels
 
     @property
     def counts_digits(self) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from netlathe.learn.problem import Problem
-from netlathe.reference.arrays import Codes, Floats
+from netlathe.reference.arrays import Codes, Floats, rms_by_column
 from netlathe.reference.models.base import Model
 
 
@@ -36,10 +36,6 @@ class Assessment:
         )
 
 
-def _rms(errors: Floats) -> Floats:
-    return np.asarray(np.sqrt(np.mean(errors**2, axis=0)))
-
-
 def _last_values(held: Problem) -> Floats:
     """What repeating the latest row would give, in the targets' own terms."""
     frame, last = held.frame, np.full_like(held.desired, np.nan)
@@ -62,5 +58,10 @@ def assess(trials: Sequence[tuple[Model, Problem]], described: str) -> Assessmen
     desired = np.concatenate([held.desired for _, held in trials])
     last = np.concatenate([_last_values(held) for _, held in trials])
     return Assessment(
-        described, rows, None, _rms(answers - desired), desired.std(axis=0), _rms(last - desired)
+        described,
+        rows,
+        None,
+        rms_by_column(answers - desired),
+        desired.std(axis=0),
+        rms_by_column(last - desired),
     )

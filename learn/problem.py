@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from msgspec import structs
 
-from netlathe.reference.arrays import Codes, Floats
+from netlathe.reference.arrays import Codes, Floats, rms
 from netlathe.reference.errors import InputError
 from netlathe.reference.models.base import Column, Model, Scaling
-from netlathe.reference.splits import first_copies, row_groups, split_indices
+from netlathe.reference.splits import first_copies, firsts_of, row_groups, split_indices
 
 _RARE = 0.4  # of an even share of the samples: for two classes, one sample in five
 FEWEST_TO_SPLIT = 20  # distinct rows; with fewer, a model misses those held back too much
@@ -114,7 +114,7 @@ class Problem:
         """
         answers = np.empty((len(self), 0)) if self.targets is None else self.targets
         groups = row_groups(np.column_stack([self.features, answers]))
-        first = np.unique(groups, return_index=True)[1]
+        first = firsts_of(groups)
         if len(first) == len(self) or prod(len(np.unique(x)) for x in self.features.T) <= len(self):
             return self
         return replace(self.take(first), weights=np.bincount(groups, self.weights).astype(np.float64))
@@ -151,7 +151,7 @@ class Problem:
         errors = (model.feature_scores(self.features) - self.desired) / np.where(
             deviations > 0, deviations, 1
         )
-        return float(np.sqrt(np.mean(errors**2)))
+        return rms(errors)
 
 
 def score_names(labels: Sequence[str]) -> tuple[str, ...]:
@@ -179,7 +179,7 @@ def fold_indices(
     from sklearn.model_selection import KFold, StratifiedKFold, TimeSeriesSplit
 
     groups = np.arange(len(rows)) if by_time else row_groups(rows)
-    first = np.unique(groups, return_index=True)[1]
+    first = firsts_of(groups)
     classes = None if classes is None else classes[first]
     most = len(first) - 1 if by_time or classes is None else int(np.bincount(classes).max())
     if folds > most:

@@ -217,7 +217,7 @@ def with_ports(
     old: OldPorts | None = None,
 ) -> Options:
     """The options with the fields' formats and the inputs' ranges: an old design's, the user's or the model's."""
-    numeric = options.scores or not model.labels
+    numeric = options.builds_scores(model)
     if output_format and not numeric:
         raise InputError(
             "--output-format is for numeric outputs, and this core returns only a class.\nAdd --scores."

@@ -1,4 +1,4 @@
-"""Array types, the choice of an integer type that cannot overflow, and blocks that fit the cache."""
+"""Array types, an integer type that cannot overflow, blocks that fit the cache, and the root mean square."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -32,3 +32,11 @@ def to_codes(whole_numbers: Floats) -> Codes:
     if kind is object:
         return np.asarray(np.frompyfunc(int, 1, 1)(whole_numbers), dtype=object)
     return whole_numbers.astype(np.int64)
+
+
+def rms(values: Floats) -> float:
+    return float(rms_by_column(values.ravel()))
+
+
+def rms_by_column(values: Floats) -> Floats:
+    return np.asarray(np.sqrt(np.mean(values**2, axis=0)))

@@ -58,6 +58,28 @@ class Window(Operation, frozen=True, kw_only=True):
         return np.asarray(taps * self.dilation[axis] + positions * self.stride[axis] - self.padding[axis][0])
 
     @property
+    def padded_size(self) -> tuple[int, ...]:
+        """Of the source with its padding. Cropping leaves it whole."""
+        return tuple(
+            at.stop + max(after, 0) for at, (_, after) in zip(self.inside, self.padding, strict=True)
+        )
+
+    @property
+    def inside(self) -> tuple[slice, ...]:
+        """Where the source lies within its padding."""
+        starts = [max(before, 0) for before, _ in self.padding]
+        return tuple(slice(start, start + n) for start, n in zip(starts, self.size, strict=True))
+
+    @property
+    def tap_slices(self) -> list[tuple[slice, ...]]:
+        """What each tap reads of the padded source."""
+        axes = [
+            [slice(at[0], at[-1] + 1, stride) for at in (self.reads(axis) + inside.start).tolist()]
+            for axis, (stride, inside) in enumerate(zip(self.stride, self.inside, strict=True))
+        ]
+        return list(itertools.product(*axes))
+
+    @property
     def padded_taps(self) -> list[bool]:
         """Which taps lie in the padding at some position."""
         outside: list[Any] = [
@@ -82,13 +104,7 @@ class Window(Operation, frozen=True, kw_only=True):
         return max([*(span.magnitude for span in sources[0]), *map(abs, self.fill)])
 
     def kernel(self, magnitude: int) -> Kernel:
-        margins = [(max(before, 0), max(after, 0)) for before, after in self.padding]
-        inside = [slice(before, before + n) for n, (before, _) in zip(self.size, margins, strict=True)]
-        padded_size = [n + sum(margin) for n, margin in zip(self.size, margins, strict=True)]
-        taps = [
-            [slice(reads[0] + before, reads[-1] + before + 1, stride) for reads in self.reads(axis)]
-            for axis, (stride, (before, _)) in enumerate(zip(self.stride, margins, strict=True))
-        ]
+        inside, padded_size, taps = self.inside, self.padded_size, self.tap_slices
         fill: Codes = np.array(self.fill or 0, dtype=integer_type(magnitude)).reshape(
             -1, 1, *(1 for _ in self.size)
         )
@@ -96,11 +112,11 @@ class Window(Operation, frozen=True, kw_only=True):
         def window(x: Codes) -> Codes:
             channels, samples = len(x), x.shape[1] // math.prod(self.size)
             maps = x.reshape(channels, samples, *self.size)
-            if any(map(any, margins)):
+            if padded_size != self.size:
                 padded = np.full((channels, samples, *padded_size), fill, dtype=x.dtype)
                 padded[:, :, *inside] = maps
                 maps = padded
-            result = np.stack([maps[:, :, *tap] for tap in itertools.product(*taps)], axis=1)
+            result = np.stack([maps[:, :, *tap] for tap in taps], axis=1)
             return result.reshape(channels * self.taps, samples * math.prod(self.positions))
 
         return window

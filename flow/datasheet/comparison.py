@@ -14,7 +14,7 @@ from netlathe.gen.judge.strays import set_aside, stray_cells
 from netlathe.gen.judge.tensors import Affordable, affordable
 from netlathe.gen.options import Options
 from netlathe.reference import operations as ops
-from netlathe.reference.arrays import Codes, Floats
+from netlathe.reference.arrays import Codes, rms
 from netlathe.reference.dataset import Dataset
 from netlathe.reference.design import Design
 from netlathe.reference.folder import DesignFolder
@@ -53,10 +53,6 @@ class Confusion:
     caption: str
     labels: list[str]
     counts: list[list[int]]  # [the other's class][the hardware's]
-
-
-def _rms(errors: Floats) -> float:
-    return float(np.sqrt(np.mean(errors**2)))
 
 
 def _count(count: int, total: int) -> str:
@@ -136,13 +132,13 @@ class Comparison:
         scored = self.targets is not None and not self.model.labels
         for n, name in enumerate(self.outputs):
             figures = [
-                _rms(errors[:, n]),
+                rms(errors[:, n]),
                 np.abs(errors[:, n]).max(),
-                _rms(shares[:, n]),
+                rms(shares[:, n]),
                 np.abs(shares[:, n]).max(),
             ]
             if scored and self.targets is not None:
-                figures += [_rms(got[:, n] - self.targets[:, n]) for got in (self.float_values, self.values)]
+                figures += [rms(got[:, n] - self.targets[:, n]) for got in (self.float_values, self.values)]
             rows.append((printable(name), *(f"{figure:.4g}" for figure in figures)))
         headings = ["Output", "RMS error", "Worst error", "RMS, % of range", "Worst, % of range"]
         headings += ["Float model's RMS from target", "Hardware's"] * scored

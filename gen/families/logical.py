@@ -93,7 +93,7 @@ class LogicalLowering:
         draft.layer = "vote" if model.voting else "class"
         scores, index = (self._vote if model.voting else self._reject)(draft, unmet)
         outputs = [class_output(index, model.labels)] if model.labels else []
-        if options.scores or not model.labels:
+        if options.builds_scores(model):
             outputs.append(
                 OutputFormats(model.outputs, np.ones(len(scores)), options).rescaled(draft, scores)
             )

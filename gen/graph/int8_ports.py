@@ -112,7 +112,7 @@ def needs_no_rounding(model: Model, options: Options) -> bool:
     if not (isinstance(model, Graph) and len(inputs) == len(_field_names(model)[0])) or options.fixes_a_width:
         return False
     ends = [model.logits_name] if model.labels else []
-    if options.scores or not model.labels:
+    if options.builds_scores(model):
         if len(outputs) < len(set(model.outputs)) or outputs != options.output_formats:
             return False
         ends.append(model.result)

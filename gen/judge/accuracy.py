@@ -7,7 +7,7 @@ import numpy as np
 
 from netlathe.gen.judge.fidelity import answers, output_ranges
 from netlathe.gen.judge.tensors import affordable
-from netlathe.reference.arrays import Codes, Floats
+from netlathe.reference.arrays import Codes, Floats, rms_by_column
 from netlathe.reference.dataset import Dataset
 from netlathe.reference.design import Fidelity
 from netlathe.reference.models.base import Model
@@ -103,10 +103,7 @@ def compare(
         before = model.classes(data.rows)[places(data)]
         drop = np.mean(before == targets) - np.mean(after == targets)
         return 100 * float(drop), _recalls(model, before, after, targets)
-    old, new = (
-        np.sqrt(np.mean((values - targets) ** 2, axis=0))
-        for values in (model.scores(data.rows)[places(data)], after)
-    )
+    old, new = (rms_by_column(values - targets) for values in (model.scores(data.rows)[places(data)], after))
     return 100 * float(((new - old) / ranges).max()), ()
 
 

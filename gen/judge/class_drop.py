@@ -28,6 +28,7 @@ from netlathe.gen.judge.expected import copies_within_class, mix_for, probabilit
 from netlathe.reference.arrays import Codes, Floats
 from netlathe.reference.dataset import Dataset
 from netlathe.reference.models.base import Model
+from netlathe.reference.splits import firsts_of
 
 _MADE_UP_ROWS, _MOST_COPIES, _MOST_CELLS = 10_000, 30, 4_000_000
 # These three were chosen on some 200 refitted networks for 18 tables, whose true drops were known from fresh rows.
@@ -83,9 +84,7 @@ class ClassDrop(Evaluator):
             np.pad(shares, [(0, 0), (0, 1)]),
             shares[self.others] * self.weights[:, None],
         )
-        self.class_rows = np.bincount(
-            self.targets[np.unique(self.groups, return_index=True)[1]], None, len(model.labels)
-        )
+        self.class_rows = np.bincount(self.targets[firsts_of(self.groups)], None, len(model.labels))
         self.other_rows = np.bincount(known(training), None, len(model.labels)).clip(
             1, _ROWS_THAT_COPIES_ARE_WORTH
         )

@@ -50,10 +50,8 @@ def _only_answer(
 
 def check_model_varies(model: Model, rows: Floats, options: Options) -> None:
     def run(trial: Floats) -> Answers:
-        numeric = options.scores or not model.labels
-        return model.classes(trial) if model.labels else None, model.scores(trial) if numeric else trial[
-            :, :0
-        ]
+        scores = model.scores(trial) if options.builds_scores(model) else trial[:, :0]
+        return model.classes(trial) if model.labels else None, scores
 
     if answer := _only_answer(model, rows, options, run):
         cause = (

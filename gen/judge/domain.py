@@ -111,7 +111,7 @@ class Domain:
             | whole_columns(self.declared) & (self.seen[0] < self.seen[1])
         )
         self._find_grids(distinct)
-        self.numeric = options.scores or not model.labels
+        self.numeric = options.builds_scores(model)
         self.rarest = (
             _RAREST_FOR_NUMBERS if self.numeric else _TAILS_SHARE * options.tolerance / 100 / len(columns)
         )

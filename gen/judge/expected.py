@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 
 from netlathe.gen.judge.domain import whole_columns
 from netlathe.gen.judge.logits import Logits, softmax
-from netlathe.reference.arrays import Codes, Floats
+from netlathe.reference.arrays import Codes, Floats, rms
 from netlathe.reference.models.base import Model
 from netlathe.reference.models.graph import streams_of
 from netlathe.reference.models.stream_nodes import Stream
@@ -34,7 +34,7 @@ def probabilities(model: Model, features: Floats, labelled: Codes, labels: Codes
     everywhere = Logits(model, features[labelled[sample]])(features)
     logits = everywhere[labelled[sample]]
     logits = logits - logits.max(axis=1, keepdims=True)
-    unit, classes = float(np.sqrt(np.mean(logits**2))) or 1.0, logits.shape[1]
+    unit, classes = rms(logits) or 1.0, logits.shape[1]
     known = np.eye(classes)[labels[sample]]
 
     def loss(fitted: Any) -> Any:

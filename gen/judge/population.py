@@ -67,7 +67,7 @@ def field_domain(model: Model, given: Floats, options: Options) -> Domain:
     frame, steps = by_field(model, given)
     if not (stream := streams_of(model)[0]):
         return domain_of(model, given, options)
-    numeric = options.scores or not model.labels
+    numeric = options.builds_scores(model)
     return Domain(frame, steps, steps, options, peaks_of(stream, given) if numeric else None)
 
 

@@ -4,9 +4,10 @@ import logging
 
 import numpy as np
 
+from netlathe.gen.judge.accuracy import known, places
 from netlathe.gen.judge.fidelity import answers
 from netlathe.gen.judge.strays import ordinary_ends
-from netlathe.reference.arrays import Codes, Floats
+from netlathe.reference.arrays import Codes, Floats, rms
 from netlathe.reference.dataset import Dataset
 from netlathe.reference.design import Score
 from netlathe.reference.errors import CheckError
@@ -24,23 +25,11 @@ CHECK_COLUMNS = (
 )
 
 
-def _rms(errors: Floats) -> float:
-    return float(np.sqrt(np.mean(errors**2)))
-
-
-def _scored(data: Dataset) -> Codes | slice:
-    return slice(None) if data.scored is None else data.scored
-
-
-def _targets(data: Dataset) -> Floats:
-    return np.asarray(data.targets)[_scored(data)]
-
-
 def float_score(model: Model, data: Dataset) -> float:
     """Accuracy in percent, or RMS error."""
     if model.labels:
-        return 100 * float(np.mean(model.classes(data.rows)[_scored(data)] == _targets(data)))
-    return _rms(model.scores(data.rows)[_scored(data)] - _targets(data))
+        return 100 * float(np.mean(model.classes(data.rows)[places(data)] == known(data)))
+    return rms(model.scores(data.rows)[places(data)] - known(data))
 
 
 def _skill_at_classes(given: Codes, right: Codes) -> float:
@@ -64,7 +53,7 @@ def _skill_at_numbers(errors: Floats, targets: Floats) -> tuple[float, float, fl
     for error, target in zip(errors.T, targets.T, strict=True):
         low, high = ordinary_ends(target)
         kept = (target >= low) & (target <= high)
-        got, chance = _rms(error[kept]), float(target[kept].std())
+        got, chance = rms(error[kept]), float(target[kept].std())
         found.append((1 - (got / chance) ** 2 if chance else 1.0, got, chance))
     return max(found)
 
@@ -74,10 +63,10 @@ def check_better_than_chance(model: Model, data: Dataset, asked: bool = True) ->
 
     Unless the target was `asked` for, it is one that a trained model found by name, and only a warning is due.
     """
-    if data.targets is None or len(targets := _targets(data)) < _FEWEST_TARGETS:
+    if data.targets is None or len(targets := known(data)) < _FEWEST_TARGETS:
         return
     if model.labels:
-        given, right = model.classes(data.rows)[_scored(data)], targets.astype(np.intp)
+        given, right = model.classes(data.rows)[places(data)], targets.astype(np.intp)
         accuracy, chance = float(np.mean(given == right)), np.bincount(right).max() / len(right)
         weak = _NEAR_CHANCE if chance > _LOPSIDED else _WEAK
         near = (
@@ -89,7 +78,7 @@ def check_better_than_chance(model: Model, data: Dataset, asked: bool = True) ->
             f"always giving the commonest class gets {chance:.1%}"
         )
     else:
-        skill, got, chance = _skill_at_numbers(model.scores(data.rows)[_scored(data)] - targets, targets)
+        skill, got, chance = _skill_at_numbers(model.scores(data.rows)[places(data)] - targets, targets)
         near = skill < _NEAR_CHANCE_VARIANCE
         found = (
             f"float model's RMS error on {data.origin} is {got:.4g}, which is near chance: "
@@ -104,11 +93,11 @@ def check_better_than_chance(model: Model, data: Dataset, asked: bool = True) ->
 def score(model: Model, program: Program, data: Dataset, described: str) -> Score | None:
     if data.targets is None:
         return None
-    (classes, values), targets = answers(model, program, data.rows, _scored(data)), _targets(data)
+    (classes, values), targets = answers(model, program, data.rows, places(data)), known(data)
     return Score(
         metric="accuracy" if model.labels else "RMS error",
         rows=len(targets),
         described=described,
         float_model=float_score(model, data),
-        hardware=100 * float(np.mean(classes == targets)) if model.labels else _rms(values - targets),
+        hardware=100 * float(np.mean(classes == targets)) if model.labels else rms(values - targets),
     )

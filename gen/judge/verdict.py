@@ -79,7 +79,7 @@ class Judge:
             g._replace(weights=g.weights / g.weights.sum()) for g in (like, self.groups["real"])
         )
         self.classes = model.feature_classes(rows.check) if model.labels else None
-        self.scores = model.scores(self.fed)[self.counted] if options.scores or not model.labels else None
+        self.scores = model.scores(self.fed)[self.counted] if options.builds_scores(model) else None
         if self.scores is not None:
             self.ranges = output_ranges(unbroken, (rows.source or rows).given)
             # A format that the user dictates saturates by their choice, not by our error.

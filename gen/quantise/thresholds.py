@@ -91,7 +91,7 @@ class ThresholdChooser:
     ) -> None:
         """`firm` thresholds are the user's own: they stay put, and a value equal to one falls on the right side."""
         self.model, self.cuts, self.rows, self.options, self.firm = model, cuts, rows, options, firm
-        self.scored = options.scores or not model.labels
+        self.scored = options.builds_scores(model)
         self.frame = rows.source.frame if rows.source else model
         self.owners = [feature.column for feature in self.frame.layout]
         self.extents = [

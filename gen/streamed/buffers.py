@@ -112,10 +112,7 @@ def _in_luts(circuit: StageCircuit, words: Sequence[int], address: Wire) -> Wire
             index = circuit.delayed(address.above(inputs + 2 * level - 2).below(2), level)
             found = [circuit.pick(index, held[start : start + 4]) for start in range(0, len(held), 4)]
         planes.append(circuit.register("word", found[0]))
-    word = ZERO
-    for place, plane in enumerate(planes):
-        word = netlist.add(word, plane, place)
-    return word
+    return netlist.joined(planes)
 
 
 def table(circuit: StageCircuit, columns: Sequence[Sequence[int]], address: Wire) -> list[Wire]:

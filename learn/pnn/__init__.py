@@ -9,7 +9,7 @@ from netlathe.learn.clusters import k_means
 from netlathe.learn.metric import Metric, with_metric
 from netlathe.learn.pnn.leave_one_out import Kernels, best_smoothing, leave_one_out_error
 from netlathe.learn.pnn.loss import Loss, loss_matrix
-from netlathe.learn.problem import Problem
+from netlathe.learn.problem import Problem, score_names
 from netlathe.reference.arrays import Codes
 from netlathe.reference.errors import InputError
 from netlathe.reference.models.pnn import Pnn
@@ -73,7 +73,7 @@ def _fit(problem: Problem, settings: Settings) -> Pnn:
     loss = None if settings.loss is None else loss_matrix(settings.loss, problem.labels)
     problem = problem.merged()
     kernels = condensed(problem, settings.kernels)
-    own: dict[str, Any] = {"outputs": tuple(f"p_{label}" for label in problem.labels)}
+    own: dict[str, Any] = {"outputs": score_names(problem.labels)}
     return Pnn(
         **problem.common | own,
         centres=kernels.centres,

@@ -4,7 +4,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from netlathe.gen.families.graph import heads, int8, joins, layers, streams
-from netlathe.gen.families.graph.canonical import builds_scores, canonical, ending_at_outputs
+from netlathe.gen.families.graph.canonical import canonical, ending_at_outputs
 from netlathe.gen.families.graph.inputs import open_exact, open_priced
 from netlathe.gen.families.graph.plan import Plan
 from netlathe.gen.families.graph.study import Study
@@ -78,7 +78,7 @@ def study_of(model: Graph, rows: Calibration, options: Options) -> Study:
     """Trials that differ only in their widths share one."""
     key = model.nodes, options.scores, options.counts_digits, options.reloadable, options.looseness
     if key not in rows.studies:
-        ranges = output_ranges(model, rows.given) if builds_scores(model, options) else None
+        ranges = output_ranges(model, rows.given) if options.builds_scores(model) else None
         graph = in_runs(canonical(model, options), rows.run_length)
         rows.studies[key] = Study(graph, rows, ranges, options.looseness)
     study: Study = rows.studies[key]

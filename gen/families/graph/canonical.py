@@ -170,10 +170,6 @@ def _without_common_part(graph: Rewriter, node: AnyNode, logits: str | None) -> 
     return graph.put(replace(node, weights=weights - common[:, None]))
 
 
-def builds_scores(graph: Graph, options: Options) -> bool:
-    return options.scores or not graph.labels
-
-
 def ending_at_outputs(graph: Graph, options: Options) -> Graph:
     """Without scores, a classifier ends at its logits."""
     logits = graph.logits_name if graph.labels else None

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from netlathe.gen.families.graph.blocks import Block, block_ending_at
-from netlathe.gen.families.graph.canonical import builds_scores
 from netlathe.gen.options import Options
 from netlathe.gen.quantise.grid import find_grid
 from netlathe.reference.models.evaluation import runs
@@ -37,7 +36,7 @@ class Plan:
         self.lanes = {name: shape[-1] for name, shape in self.shapes.items()}
         self.loops = {node.name: loop for loop in runs(graph.nodes) if len(loop) > 1 for node in loop}
         self.logits = graph.logits_name if graph.labels else None
-        self.heads = self._heads() if builds_scores(graph, options) else {}
+        self.heads = self._heads() if options.builds_scores(graph) else {}
         self.readers = self._readers()
         self.blocks: dict[str, Block] = {}  # by the name of the last node
         self.inner: set[str] = set()  # the other nodes of the blocks

@@ -56,7 +56,7 @@ def _flag(name: str, taken: tuple[str, ...]) -> Field:
 class MamdaniLowering:
     def __init__(self, model: Mamdani, rows: Calibration, options: Options) -> None:
         self.model, self.options, self.precision = model, options, Precision(model, rows, options)
-        self.numeric = range(len(model.outputs) if options.scores or not model.labels else 0)
+        self.numeric = range(len(model.outputs) if options.builds_scores(model) else 0)
         self.plans = {
             output: CentroidPlan(centroid, self.precision.strengths_anywhere(), self.precision.ranges[output])
             for output, centroid in enumerate(model.defuzzifiers)

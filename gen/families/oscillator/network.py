@@ -42,7 +42,7 @@ class OscillatorLowering:
         self.model, self.options = model, options
         self.chooser = ThresholdChooser(model, [Cut(n.feature, n.cut) for n in model.neurons], rows, options)
         self.weights = np.array([neuron.weight for neuron in model.neurons])
-        self.scored = options.scores or not model.labels
+        self.scored = options.builds_scores(model)
         self.range = float(output_ranges(model, rows.given).min())
         self.step, self.loops = self._loops()
         self.steps = self._proved_steps(self.loops)

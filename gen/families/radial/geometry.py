@@ -36,7 +36,7 @@ class Geometry:
         self.scale = model.scaling.scale if model.scaling else np.ones(rows.fit.shape[1])
         self.points = model.scaled(self.features)
         self.distances = squared_distances(self.points, model.centres)
-        self.ranges = output_ranges(model, rows.given) if options.scores or not model.labels else None
+        self.ranges = output_ranges(model, rows.given) if options.builds_scores(model) else None
 
     def price(self, noise: float) -> float:
         return noise**2 / (_CHOICES_A_WEIGHT * (self.model.centres.size + 10 * len(self.model.centres)))

@@ -7,7 +7,7 @@ from netlathe.gen.families.trees.leaves import Tree
 from netlathe.gen.judge.rows import Calibration
 from netlathe.gen.options import Options
 from netlathe.gen.quantise.importance import decision_gradients
-from netlathe.reference.arrays import Floats
+from netlathe.reference.arrays import Floats, rms_by_column
 from netlathe.reference.models.trees import LEAF, Trees
 from netlathe.reference.ports import Span
 
@@ -29,11 +29,11 @@ class Study:
         # For each output, the error in its sum that makes an error of 1 in the tolerance's measure.
         self.scales = np.full(len(model.outputs), np.inf)
         self.weights = weights
-        if options.scores or not model.labels:
+        if options.builds_scores(model):
             scores = model.linked(sums)
             self.ranges = np.where(np.ptp(scores, axis=0) > 0, np.ptp(scores, axis=0), 1.0)
             slopes = {"sigmoid": scores * (1 - scores), "softmax": scores * (1 - scores), "exp": scores}
-            slope = np.sqrt(np.mean(slopes.get(model.link, np.ones_like(scores)) ** 2, axis=0))
+            slope = rms_by_column(slopes.get(model.link, np.ones_like(scores)))
             self.scales = self.ranges / np.maximum(slope, 1e-9)
         if model.labels:
             nearness = (decision_gradients(sums - model.level) ** 2).sum(axis=1)

@@ -18,7 +18,7 @@ from netlathe.learn.shrink.job import Job
 from netlathe.learn.shrink.ports import Ports
 from netlathe.learn.shrink.student import Student
 from netlathe.learn.shrink.teacher import Teacher
-from netlathe.reference.arrays import Floats
+from netlathe.reference.arrays import Floats, rms_by_column
 from netlathe.support.progress import progress
 
 # These were tuned on four synthetic regressions.
@@ -69,7 +69,7 @@ class _Trainer:
         self.sums = [Sum(signals, targets, job.options.device) for targets in self.targets]
         self.proposed: dict[object, Candidate] = {}
         # The squared distance from the float model that would just spend each output's budget.
-        errors = np.sqrt(np.mean((job.model.feature_scores(job.features) - job.targets) ** 2, axis=0))
+        errors = rms_by_column(job.model.feature_scores(job.features) - job.targets)
         rise = target_ranges(job.model, job.training) * front.max_drop / 100
         self.allowed = (rise * (rise + 2 * errors) + 1e-30) / self.units**2
 

@@ -7,7 +7,6 @@ between layers is a *unit*: a code of a few bits over `2**bits`, which lies in 0
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -54,33 +53,26 @@ class Geometry:
         return self.window.extent == self.window.size and not any(map(any, self.window.padding))
 
     @cached_property
-    def margins(self) -> list[tuple[int, int]]:
-        return [(max(before, 0), max(after, 0)) for before, after in self.window.padding]
+    def padded_size(self) -> Shape:
+        return self.window.padded_size
 
-    @cached_property
+    @property
     def is_padded(self) -> bool:
-        return any(map(any, self.margins))
+        return self.padded_size != self.window.size
 
     @cached_property
     def slices(self) -> list[tuple[slice, ...]]:
         """Of the padded source, for each tap."""
-        window = self.window
-        axes = [
-            [slice(at[0] + before, at[-1] + before + 1, stride) for at in window.reads(axis).tolist()]
-            for axis, (stride, (before, _)) in enumerate(zip(window.stride, self.margins, strict=True))
-        ]
-        return [(slice(None), *tap) for tap in product(*axes)]
+        return [(slice(None), *tap) for tap in self.window.tap_slices]
 
     @cached_property
     def inside(self) -> tuple[slice, ...]:
-        pairs = zip(self.window.size, self.margins, strict=True)
-        return (slice(None), *(slice(before, before + n) for n, (before, _) in pairs))
+        return (slice(None), *self.window.inside)
 
     def padded(self, x: Singles, fill: Singles | float) -> Singles:
         if not self.is_padded:
             return x
-        size = [n + sum(margin) for n, margin in zip(self.window.size, self.margins, strict=True)]
-        result: Singles = np.empty((len(x), *size, x.shape[-1]), np.float32)
+        result: Singles = np.empty((len(x), *self.padded_size, x.shape[-1]), np.float32)
         result.T[:] = fill
         result[self.inside] = x
         return result

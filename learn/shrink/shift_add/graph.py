@@ -126,7 +126,7 @@ def as_graph(
     if isinstance(batches, Amounts):
         x, steps = layers.amounts(x, seen[-1], batches, model.outputs, options)
     else:
-        x = layers.logits(x, seen[-1], batches.units[0] * sharpness, options.scores or not model.labels)
+        x = layers.logits(x, seen[-1], batches.units[0] * sharpness, options.builds_scores(model))
         steps = np.full(builder.width(x), _SCORE_STEP)
     x = builder.activate(x, source.ending, "scores")
     x = x if source.tail == "none" else builder.softmax(x, source.tail == "log_softmax", "scores")

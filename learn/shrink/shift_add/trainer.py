@@ -63,7 +63,7 @@ class Trainer:
         self.effort, self.ports = effort, Ports(job)
         self.grids = grids = InputGrids(job, self.ports)
         steps = np.array([getattr(options.output_formats.get(name), "scale", 1.0) for name in model.outputs])
-        score_steps = steps if options.scores or not model.labels else None
+        score_steps = steps if options.builds_scores(model) else None
         self.batches = make_batches(
             self.source,
             job,
