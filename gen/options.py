@@ -17,9 +17,8 @@ class Options:
     max_errors: Mapping[str, float] = field(default_factory=dict)  # by output, in its own units
     keeps_tolerance: bool = True  # not where every output has such a limit, and no tolerance was asked for
     headroom_bits: int = 0  # that each neuron gets above its range, so that a proof can rule out saturation
-    looseness: float = (
-        1.0  # the factor by which each activation on an error's way loosens a proof's bound on it
-    )
+    # The factor by which each activation on an error's way loosens a proof's bound on it.
+    looseness: float = 1.0
     # A field that moves a two-class model's decision at run time, and 1 or -1 for the way that it does.
     threshold_input: tuple[Field, int] | None = None
     inputs: Literal["raw", "coded"] = "raw"

@@ -7,6 +7,14 @@ import numpy as np
 from netlathe.reference.arrays import Floats
 
 _KEEP_MEAN, _KEEP_SQUARE = 0.9, 0.99  # the second is below the paper's 0.999, since our runs are short
+_WARM_UP = 0.05  # of the steps
+
+
+def falling_rates(peak: float, steps: int) -> list[float]:
+    """A short rise to about the peak, and then a straight fall to nothing."""
+    done = (np.arange(steps) + 0.5) / steps
+    rates: list[float] = (peak * np.minimum(done / _WARM_UP, 1 - done)).tolist()
+    return rates
 
 
 def adam(

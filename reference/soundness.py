@@ -49,7 +49,7 @@ def _fields(names: Sequence[str], stream: Stream | None) -> Sequence[str]:
     if stream is None:
         return names
     require(math.prod(stream.shape) == len(names), "a stream's shape does not fit its values")
-    by_step = stream.from_rows(np.array([names])).reshape(-1, stream.channels)
+    by_step = stream.by_position(np.array([names]))[0]
     require((by_step == by_step[0]).all(), "a channel has several names")
     return list(by_step[0])
 

@@ -231,7 +231,7 @@ def with_scaled_inputs(graph: Graph, gain: np.ndarray, offset: np.ndarray) -> Gr
     """The graph that first takes its features to `features * gain + offset`."""
     name = Rewriter(graph).fresh("scaling")
     if stream := graph.input_stream:
-        by_step = stream.from_rows(np.stack([gain, offset])).reshape(2, -1, stream.channels)
+        by_step = stream.by_position(np.stack([gain, offset]))
         if np.ptp(by_step, axis=1).any():
             raise InputError(
                 "--input-scale and --input-offset differ between the positions of one channel.\n"

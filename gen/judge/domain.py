@@ -128,11 +128,8 @@ class Domain:
         wary = bool(self.numeric) and not streams_of(model)[0]
         margin = _round_outwards(self.passed_with(1 / (_FOLLOWED_RARITY[wary] * self.rows)))
         self.ends = np.where(self.drifting, self.reach, self._covering(margin))  # what a core is to follow
-        if (
-            wary
-            and options.tolerance
-            and (samples := self.rows if peaks is None else len(peaks) // 2) < ROWS_THAT_COVER
-        ):
+        samples = self.rows if peaks is None else len(peaks) // 2
+        if wary and options.tolerance and samples < ROWS_THAT_COVER:
             self._widen(distinct, samples)
         # The inputs that may not saturate there. Narrow codes for a classifier may clip what sways few decisions.
         held = self.is_declared | ((self.numeric or options.inputs == "raw") and not options.fixes_a_width)

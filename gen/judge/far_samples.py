@@ -1,7 +1,5 @@
 """Streamed samples that hold a value far beyond the user's: the counterpart of a table's rows in the tails."""
 
-import math
-
 import numpy as np
 
 from netlathe.gen.judge.domain import Domain
@@ -14,17 +12,12 @@ _FEWEST = 8
 _BASES = 16  # samples are drawn in groups of this many, and the one that is already furthest out is stretched
 
 
-def by_position(stream: Stream, rows: Floats) -> Floats:
-    """[row, position, channel]"""
-    return np.asarray(stream.from_rows(rows).reshape(len(rows), math.prod(stream.positions), stream.channels))
-
-
 def peaks_of(stream: Stream, rows: Floats) -> Floats:
     """Each sample's least values, and then each one's greatest: [2 * rows, channel].
 
     Far values come in bursts, so a channel's tails are judged from these block extremes and not from all its steps.
     """
-    maps = by_position(stream, rows)
+    maps = stream.by_position(rows)
     return np.vstack([maps.min(axis=1), maps.max(axis=1)])
 
 
@@ -48,7 +41,7 @@ class FarSamples:
         which, signs = np.arange(len(ends)), SIGNS[ends]
         groups = generator.integers(len(self.rows), size=(len(ends), _BASES))
         bases = groups[which, self.peaks[ends[:, None], groups, channels[:, None]].argmax(axis=1)]
-        maps = by_position(self.stream, self.rows[bases])
+        maps = self.stream.by_position(self.rows[bases])
         values = signs * maps[which, :, channels]
         middle, peak = np.median(values, axis=1, keepdims=True), values.max(axis=1, keepdims=True)
         nearness = np.divide(values - middle, peak - middle, out=np.ones_like(values), where=peak > middle)

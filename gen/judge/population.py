@@ -64,11 +64,12 @@ def domain_of(model: Model, given: Floats, options: Options) -> Domain:
 
 def field_domain(model: Model, given: Floats, options: Options) -> Domain:
     """With a column for each input field."""
-    frame, steps = by_field(model, given)
     if not (stream := streams_of(model)[0]):
         return domain_of(model, given, options)
-    numeric = options.builds_scores(model)
-    return Domain(frame, steps, steps, options, peaks_of(stream, given) if numeric else None)
+    frame, steps = by_field(model, given)
+    return Domain(
+        frame, steps, steps, options, peaks_of(stream, given) if options.builds_scores(model) else None
+    )
 
 
 class Population:

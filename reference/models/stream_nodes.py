@@ -45,6 +45,10 @@ class Stream(Struct, frozen=True):
             return xp.reshape(rows, (len(rows), *self.shape, 1))
         return xp.moveaxis(xp.reshape(rows, (len(rows), *self.shape)), self.channel_axis + 1, -1)
 
+    def by_position(self, rows: Any) -> Any:
+        """[row, position, channel]"""
+        return self.from_rows(rows).reshape(len(rows), math.prod(self.positions), self.channels)
+
     def to_rows(self, maps: Any) -> Any:
         maps = maps.reshape(len(maps), *self.positions, self.channels)
         maps = maps if self.channel_axis is None else np.moveaxis(maps, -1, self.channel_axis + 1)

@@ -21,7 +21,7 @@ from netlathe.gen.quantise.importance import decision_gradients, for_rare_classe
 from netlathe.gen.quantise.rescaling import moments
 from netlathe.gen.quantise.rounding import Goal
 from netlathe.gen.quantise.windows import Spread
-from netlathe.reference.arrays import Codes, Floats
+from netlathe.reference.arrays import Codes, Floats, rms_by_column
 from netlathe.reference.models.activations import Activation
 from netlathe.reference.models.graph import Graph
 from netlathe.reference.models.nodes import INPUT, Apply, Node, Threshold
@@ -66,7 +66,7 @@ def _as_a_proof_sees(graph: Graph, squares: dict[str, Floats], looseness: float)
         for source in node.sources:
             depths[source] = max(depths[source], depths[node.name] + isinstance(node, Apply))
     return {
-        name: np.broadcast_to(np.sqrt((each**2).mean(axis=0)) * looseness ** (2 * depths[name]), each.shape)
+        name: np.broadcast_to(rms_by_column(each) * looseness ** (2 * depths[name]), each.shape)
         for name, each in squares.items()
     }
 

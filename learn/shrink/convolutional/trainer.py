@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from autograd import make_vjp
 
-from netlathe.learn.adam import adam
+from netlathe.learn.adam import adam, falling_rates
 from netlathe.learn.shrink.convolutional.cost import Costs
 from netlathe.learn.shrink.convolutional.curvature import Curvature, curvatures
 from netlathe.learn.shrink.convolutional.examples import Examples, rows_last
@@ -18,7 +18,7 @@ from netlathe.learn.shrink.job import Job
 from netlathe.reference.arrays import Codes, Singles
 
 # Tuned on the streamed benchmarks.
-_BATCH, _RATE, _WARM_UP = 48, 0.05, 0.05
+_BATCH, _RATE = 48, 0.05
 _EPOCHS_A_ROUND, _FEWEST_ROWS_A_ROUND = 1.0, 50_000
 _MOST_WORK_A_ROUND = 3e9  # in the units of `Network.work`; about five seconds
 _SMALL_TABLE_EPOCHS = 30  # at most, in a round
@@ -59,9 +59,7 @@ class Trainer:
             back, sums = make_vjp(traced)(values, samples)
             return np.asarray(back(examples.slope(sharpness * sums, targets)))
 
-        done = (np.arange(steps) + 0.5) / steps
-        rates = rate * _RATE * np.minimum(done / _WARM_UP, 1 - done)
-        return traced.at(adam(traced.values, gradient, rates.tolist(), traced.scales))
+        return traced.at(adam(traced.values, gradient, falling_rates(rate * _RATE, steps), traced.scales))
 
     def _look(self, network: Network, share: float = 1.0) -> list[Curvature]:
         affordable = _MOST_SLOPES / sum(layer.weights.size for layer in network.layers)

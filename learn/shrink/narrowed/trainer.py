@@ -9,7 +9,7 @@ from autograd import make_vjp
 from msgspec.structs import replace
 
 from netlathe.gen.gradients import TRACED
-from netlathe.learn.adam import adam
+from netlathe.learn.adam import adam, falling_rates
 from netlathe.learn.shrink.convolutional.examples import SOFTENING, Examples
 from netlathe.learn.shrink.job import Job
 from netlathe.learn.shrink.narrowed.channels import FIXED, channels_of, mixing, products, without
@@ -18,7 +18,7 @@ from netlathe.reference.models.evaluation import runs
 from netlathe.reference.models.graph import Graph
 from netlathe.reference.models.nodes import Linear, Node
 
-_BATCH, _RATE, _WARM_UP = 64, 0.04, 0.05
+_BATCH, _RATE = 64, 0.04
 _ROWS_TO_LOOK, _VALUES_TO_LOOK = 512, 2e7
 # Work is counted in values computed, and a call of NumPy is worth so many. A round's is about a quarter of a minute.
 _WORK_A_CALL, _WORK_A_ROUND = 2500, 1.5e9
@@ -114,8 +114,7 @@ class Trainer:
 
         scales = np.concatenate([_scales(x, seen[x.sources[0]], seen[x.name]) for x in layers])
         steps = int(np.clip(self.effort * _WORK_A_ROUND / _work_a_batch(graph), _FEWEST_STEPS, _MOST_STEPS))
-        done = (np.arange(steps) + 0.5) / steps
-        rates = (_RATE * np.minimum(done / _WARM_UP, 1 - done)).tolist()
+        rates = falling_rates(_RATE, steps)
         trained = layers_at(adam(np.concatenate([each.ravel() for each in arrays]), gradient, rates, scales))
         return replace(graph, nodes=tuple(trained.get(node.name, node) for node in graph.nodes))
 
