@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from networks import mlp, random_layers
 
 import netlathe
-from netlathe.gen import bounded
+from netlathe.gen import bounded, provable
 from netlathe.gen.families import lowering_for
 from netlathe.gen.judge.rows import calibration
 from netlathe.gen.options import Options
@@ -45,7 +45,7 @@ COLUMNS = Column(name="x0"), Column(name="x1")
 
 @pytest.fixture(autouse=True)
 def little_work(monkeypatch):
-    monkeypatch.setattr(bounded, "_WORK", 5e8)
+    monkeypatch.setattr(provable, "WORK", 5e8)
     monkeypatch.setattr(bounded, "_LAST_ROUNDS", 8)
 
 
@@ -66,13 +66,13 @@ def fuzzy(shapes, **choices):
     return Mamdani(columns=COLUMNS, named=False, outputs=("y",), points=30, **parts, **choices)
 
 
-def lowered(model, noise, number=SEVEN_BITS, **more):
+def lowered(model, noise, number=SEVEN_BITS, many_boxes=False, **more):
     """The program is fitted to the middle of the range, so that it saturates in the rest."""
     rows = number.nearest(np.random.default_rng(0).normal(0, 0.4, (300, len(model.columns))))
     options = Options(input_formats={column.name: number for column in model.columns}, **more)
     program = lowering_for(model, calibration(rows, options, model), options)(noise)
     ends = np.array(number.ends)[:, None].repeat(len(model.columns), axis=1)
-    return Difference(model, program, ends, dict.fromkeys(model.outputs, 1.0))
+    return Difference(model, program, ends, dict.fromkeys(model.outputs, 1.0), many_boxes)
 
 
 def assert_sound(difference, seed=0):
@@ -118,9 +118,41 @@ def test_a_bound_is_never_below_the_exhaustive_worst_error(kind, last, hidden, n
     assert branching.bounds.max() >= worst
 
 
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(
+    st.sampled_from(["relu", Activation("clip", low=-0.5, high=1.0), Activation("relu", high=1.0)]),
+    st.sampled_from(["linear", "relu"]),
+    st.lists(st.integers(1, 6), min_size=1, max_size=4),
+    st.sampled_from([0.03, 0.002, 1e-5, 1e-9]),
+    st.sampled_from(["digits", "bits"]),
+    st.integers(0, 2),
+    st.integers(0, 1000),
+)
+def test_a_bound_by_stages_is_never_below_the_exhaustive_worst_error(
+    kind, last, hidden, noise, pricing, headroom, seed
+):
+    model = mlp(random_layers([2, *hidden, 2], kind, last, seed))
+    difference = lowered(model, noise, many_boxes=True, pricing=pricing, headroom_bits=headroom)
+    assert_sound(difference, seed)
+    assert difference._stages
+
+
+def test_stages_are_nearly_as_tight_as_the_tape_for_less_work():
+    model, wide = mlp(random_layers([3, 12, 12, 12, 1])), Format(bits=16, signed=True, scale=2.0**-15)
+    tape, stages = (
+        lowered(model, 1e-4, wide, many, looseness=2.0, headroom_bits=2) for many in (False, True)
+    )
+    low = np.random.default_rng(0).integers(-30_000, 25_000, (3000, 3))
+    assert np.median(stages.over(low, low + 4000)[0] / tape.over(low, low + 4000)[0]) < 1.3
+    assert stages.work < tape.work / 2
+
+
+@pytest.mark.parametrize("many_boxes", [False, True])
 @pytest.mark.parametrize("seed", range(4))
-def test_bounds_hold_for_graphs_with_joins(seed):
-    assert_sound(lowered(replace(graphs.random_graph(seed, features=2), labels=()), 0.003))
+def test_bounds_hold_for_graphs_with_joins(seed, many_boxes):
+    assert_sound(
+        lowered(replace(graphs.random_graph(seed, features=2), labels=()), 0.003, many_boxes=many_boxes)
+    )
 
 
 def test_bounds_hold_for_a_softmax():
@@ -270,6 +302,17 @@ def test_the_proven_bound_holds_and_is_near_the_worst_error(model, limit, tmp_pa
     at = np.array([list(worst.at.values())])
     assert abs(netlathe.predict(folder, at)[name][0] - model.scores(at)[0, 0]) == pytest.approx(worst.found)
     assert f"Error of {name}: proven at most" in (tmp_path / "datasheet.md").read_text()
+
+
+def test_a_deep_network_over_wide_ranges_is_proven_near_its_worst_error(tmp_path):
+    model = mlp(random_layers([3, 12, 12, 12, 12, 1]))
+    folder = netlathe.generate(model, output=tmp_path, input_range="-8:8", max_error=0.05, arch="folded")
+    fidelity = folder.design.fidelity
+    assert (
+        errors_of(folder, model)[0]
+        <= fidelity.proven_error["y0"]
+        <= min(0.05, 4 * fidelity.proof.worst["y0"].found)
+    )
 
 
 def test_few_codes_are_all_checked_and_the_vhdl_agrees(tmp_path):

@@ -11,7 +11,15 @@ from netlathe.reference.arrays import Codes, Floats
 _FEW_CODES = 64  # checking so many takes about as long as bounding their box
 _CODES_AT_ONCE, _BOXES_AT_ONCE = 1 << 16, 512
 _MOST_CORNERS = 1 << 24  # coordinates of the boxes that are kept, which bounds the memory
-_SAMPLED, _ALWAYS_SAMPLED = 64, 8  # boxes at each depth of a forecast; the worst few are followed for certain
+_FEWEST_SAMPLED, _ALWAYS_SAMPLED = (
+    64,
+    8,
+)  # boxes at each depth of a forecast; the worst few are followed for certain
+_FORECASTS = 8  # in the course of a proof
+_FORECAST_A_DEPTH = 1 / 7000  # of the proof's work
+# A box's descendants grow as about this power of its bound. With 2, most forecasts were several times too low.
+_DESCENDANTS = 0.75
+_LARGEST_ON_THE_HEAP = 31 << 20  # bytes
 _KEPT_POINTS, _POINTS_A_ROUND = 128, 4096
 
 
@@ -49,6 +57,16 @@ class Boxes(NamedTuple):
     def only(self, which: Codes) -> "Boxes":
         return Boxes(*(part[which] for part in self))
 
+    def replaced(self, places: Codes, others: "Boxes") -> "Boxes":
+        """It overwrites these boxes, since there may be millions, and copies them only once."""
+        for part, new in zip(self, others, strict=True):
+            part[places[: len(new)]] = new[: len(places)]
+        if len(others.low) < len(places):
+            return Boxes(*(np.delete(part, places[len(others.low) :], axis=0) for part in self))
+        return Boxes(
+            *(np.concatenate([part, new[len(places) :]]) for part, new in zip(self, others, strict=True))
+        )
+
 
 class Branching:
     """Boxes that cover the domain. The proof is done when all their bounds are within 1."""
@@ -62,6 +80,7 @@ class Branching:
         # The greatest bounds of the boxes that are finished with.
         self._closed = np.zeros(len(difference.limits))
         self._open: Boxes | None = None
+        self._sampled = _FEWEST_SAMPLED
 
     def _checked(self, low: Codes, sizes: Codes, numbers: Codes) -> Floats:
         """The errors at the codes that have these numbers within their boxes."""
@@ -98,23 +117,24 @@ class Branching:
         return self._bounded(self.difference.low[None], self.difference.high[None])
 
     def looks_provable(self) -> bool:
-        """Whether the work should suffice, by Knuth's estimate of a tree's size from a weighted sample of it."""
+        return self.prove() if self.exhaustive else self._looks_within(self._root(), self.work)
+
+    def _looks_within(self, boxes: Boxes, work: float) -> bool:
+        """Whether the work should close these boxes, by Knuth's estimate of a tree's size from a weighted sample."""
         difference, generator = self.difference, np.random.default_rng(0)
-        if self.exhaustive:
-            return self.prove()
-        boxes, weights, total = self._root(), np.ones(1), 0.0
+        weights, total = np.ones(len(boxes.low)), 0.0
         while (open_ := boxes.bounds.max(axis=1) > 1).any():
             boxes, weights = boxes.only(open_), weights[open_]
             if (boxes.axes < 0).any():
                 return False
-            # Boxes that are further over the limit have more descendants.
-            excess = np.minimum(boxes.bounds.max(axis=1), 1e6)
-            chances = np.minimum(_SAMPLED * weights * excess**2 / (weights @ excess**2), 1)
-            chances[np.argsort(-excess)[: _ALWAYS_SAMPLED if len(weights) > _SAMPLED else None]] = 1
+            excess = np.minimum(boxes.bounds.max(axis=1), 1e6) ** _DESCENDANTS
+            chances = np.minimum(self._sampled * weights * excess / (weights @ excess), 1)
+            chances[np.argsort(-excess)[: _ALWAYS_SAMPLED if len(weights) > self._sampled else None]] = 1
             kept, before = generator.random(len(chances)) < chances, difference.work
             boxes, weights = self._halves(boxes.only(kept)), np.tile(weights[kept] / chances[kept], 2)
             each = (difference.work - before) / len(weights)
-            if (total := total + weights.sum() * each) > self.work:
+            self._sampled = max(_FEWEST_SAMPLED, int(self.work * _FORECAST_A_DEPTH / each))
+            if (total := total + weights.sum() * each) > work:
                 return False
         return True
 
@@ -134,31 +154,34 @@ class Branching:
             self._closed = np.maximum(self._closed, errors.max(axis=0))
             self.codes_checked += len(numbers)
 
+    def _still_open(self, boxes: Boxes) -> Boxes:
+        done = (boxes.axes < 0) | (boxes.bounds <= self.difference.worst).all(axis=1)
+        self._closed = np.maximum(self._closed, boxes.bounds[done].max(axis=0, initial=0))
+        self.boxes_closed += int(done.sum())
+        return boxes.only(~done)
+
     def refine(self, goals: Floats, work: float) -> None:
         """Split the worst boxes until all are within the goals [output], or the work is spent, or a code is over 1."""
-        boxes, end = self._open or self._root(), self.difference.work + work
-        while True:
-            done = (boxes.axes < 0) | (boxes.bounds <= self.difference.worst).all(axis=1)
-            self._closed = np.maximum(self._closed, boxes.bounds[done].max(axis=0, initial=0))
-            self.boxes_closed += int(done.sum())
-            self._open = boxes = boxes.only(~done)
-            excess = (boxes.bounds / goals).max(axis=1)
-            over = np.flatnonzero(excess > 1)
-            if (
-                not len(over)
-                or self.difference.work > end
-                or self._closed.max() > 1
-                or boxes.low.size > _MOST_CORNERS
-            ):
+        # Freeing so large a block makes glibc keep its heap from batch to batch. Page faults took a third of the time.
+        np.empty(_LARGEST_ON_THE_HEAP, np.uint8)
+        self._open, end = self._open or self._still_open(self._root()), self.difference.work + work
+        while (
+            self.difference.work <= end and self._closed.max() <= 1 and self._open.low.size <= _MOST_CORNERS
+        ):
+            excess = (self._open.bounds / goals).max(axis=1)
+            if not len(over := np.flatnonzero(excess > 1)):
                 return
             worst = over[np.argsort(-excess[over])[: max(_BOXES_AT_ONCE, len(over) // 8)]]
-            rest = boxes.only(np.delete(np.arange(len(excess)), worst))
-            boxes = Boxes(*map(np.concatenate, zip(rest, self._halves(boxes.only(worst)), strict=True)))
+            self._open = self._open.replaced(worst, self._still_open(self._halves(self._open.only(worst))))
 
     def prove(self, patience: float = 1.0) -> bool:
-        """`patience` multiplies the work allowed."""
+        """`patience` multiplies the work allowed. The boxes left open show a hard spot early, and then it gives up."""
         if self.exhaustive:
             self._check_all()
-        else:
-            self.refine(np.ones(len(self._closed)), patience * self.work)
+            return bool(self.bounds.max() <= 1)
+        for left in reversed(range(_FORECASTS)):
+            self.refine(np.ones(len(self._closed)), step := patience * self.work / _FORECASTS)
+            assert self._open
+            if self._closed.max() > 1 or not self._looks_within(self._open, left * step):
+                break
         return bool(self.bounds.max() <= 1)

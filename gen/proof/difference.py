@@ -11,7 +11,9 @@ from netlathe.gen.proof.arithmetic import Network, column
 from netlathe.gen.proof.floats import float_scores
 from netlathe.gen.proof.integers import IntegerRules
 from netlathe.gen.proof.pairing import Pairing, find_pairing
+from netlathe.gen.proof.stages import as_stages
 from netlathe.gen.proof.tape import Link, Tape, Unprovable, Value
+from netlathe.gen.proof.zonotopes import Batch, Stage, bound_stages
 from netlathe.reference.arrays import Codes, Floats
 from netlathe.reference.models.base import Model
 from netlathe.reference.names import quoted
@@ -41,8 +43,19 @@ def spread_over(low: Floats, high: Floats, count: int, generator: np.random.Gene
 class Difference:
     """Errors are in units of each output's limit. There is an axis for each column of the model."""
 
-    def __init__(self, model: Model, program: Program, ends: Floats, limits: Mapping[str, float]) -> None:
-        """`ends` [end, column] are the ranges that the core is to follow."""
+    def __init__(
+        self,
+        model: Model,
+        program: Program,
+        ends: Floats,
+        limits: Mapping[str, float],
+        many_boxes: bool = False,
+    ) -> None:
+        """`ends` [end, column] are the ranges that the core is to follow.
+
+        `many_boxes` prefers the stages to the tape. They are quicker, but looser where the core is coarse.
+        """
+        self.many_boxes = many_boxes
         self.model, self.program, self.names = model, program, list(limits)
         self.limits = np.array(list(limits.values()))
         self._scores = [model.outputs.index(name) for name in limits]
@@ -134,27 +147,45 @@ class Difference:
         return tape.value(links, column(offsets)), core
 
     @cached_property
-    def _pairings(self) -> dict[int, Pairing]:
+    def _sample(self) -> Network:
         points = self.some_codes(_POINTS_FOR_PAIRING, np.random.default_rng(0))
-        _, core = self._traced(points, points, {})
+        return self._traced(points, points, {})[1]
+
+    @cached_property
+    def _pairings(self) -> dict[int, Pairing]:
+        core = self._sample
         return {n: found for n, site in enumerate(core.sites) if (found := find_pairing(site, core.partners))}
+
+    @cached_property
+    def _stages(self) -> list[Stage] | None:
+        if not self.many_boxes:
+            return None
+        return as_stages(*self._traced(self.low[None], self.high[None], self._pairings), self._sample)
+
+    def _batch_by_tape(self, low: Codes, high: Codes) -> Batch:
+        error, _ = self._traced(low, high, self._pairings)
+        tape = error.tape
+        tape.tighten(error, blame := np.zeros_like(tape.input.centre))
+        tape.values.clear()  # which frees them at once, as they refer back to the tape
+        return Batch(error.magnitude, blame, tape.work, _COEFFICIENTS_A_BATCH // tape.widest)
 
     def over(self, low: Codes, high: Codes) -> tuple[Floats, Codes]:
         """For boxes [box, axis], bounds [box, output] and the axis along which to split each."""
-        bounds, axes, start = [], [], 0
+        bounds, blames, start = [], [], 0
         while start < len(low):
             some = slice(start, start := start + self._batch)
             with np.errstate(all="ignore"):  # an overflow makes a bound infinite
-                error, _ = self._traced(low[some], high[some], self._pairings)
-                tape = error.tape
-                tape.tighten(error, blame := np.zeros_like(tape.input.centre))
-            bounds.append(np.nan_to_num(error.magnitude.T, nan=np.inf))
-            blame = np.nan_to_num(blame, posinf=0.0) + 1e-9 * tape.by_width[:, 0]
-            axes.append(np.where(low[some] < high[some], blame.T, -1).argmax(axis=1))
-            self.work += tape.work
-            self._batch = int(np.clip(_COEFFICIENTS_A_BATCH // tape.widest, 1, _MOST_BOXES))
-            tape.values.clear()  # which frees them at once, as they refer back to the tape
-        return np.concatenate(bounds), np.concatenate(axes)
+                if self._stages:
+                    batch = bound_stages(self._stages, low[some], high[some])
+                else:
+                    batch = self._batch_by_tape(low[some], high[some])
+            bounds.append(batch.bounds.T)
+            blames.append(batch.blame.T)
+            self.work, self._batch = self.work + batch.work, min(max(batch.best_size, 1), _MOST_BOXES)
+        widths = (high - low) / np.maximum(self.high - self.low, 1)
+        by_width = widths / np.maximum(widths.sum(axis=1, keepdims=True), 1e-300)
+        blame = np.nan_to_num(np.vstack(blames), posinf=0.0) + 1e-9 * by_width
+        return np.nan_to_num(np.vstack(bounds), nan=np.inf), np.where(low < high, blame, -1).argmax(axis=1)
 
 
 def _unread(name: str, low: float, high: float) -> Field:

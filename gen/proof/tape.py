@@ -47,6 +47,7 @@ class Value:
 
     tape: "Tape"
     links: tuple[Link, ...]
+    offset: Floats | float
     centre: Floats
     radius: Floats | None
     low: Floats
@@ -159,7 +160,7 @@ class Tape:
             half = half + self.slack * most + (0.0 if radius is None else radius * (1 + self.slack))
             ends = np.asarray(middle - half), np.asarray(middle + half)
         radius = None if radius is None else np.broadcast_to(radius, centre.shape)
-        self.values.append(Value(self, tuple(links), centre, radius, *ends, size))
+        self.values.append(Value(self, tuple(links), offset, centre, radius, *ends, size))
         self.spend(centre.size * (1 + len(links)))
         return self.values[-1]
 

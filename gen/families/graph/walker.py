@@ -26,6 +26,8 @@ from netlathe.reference.models.stream_nodes import Feedback, Repeat, Reshape, St
 
 # The rounding errors of so many neurons add up to about four deviations, which is the worst that weights cause.
 _FEW_NEURONS = 12
+# Over large boxes, rounding would make up four fifths of a bound. One more bit leaves as much to the weights.
+_LOOSE_ROUNDING = 4
 
 
 def inexact(what: str) -> CheckError:
@@ -45,7 +47,8 @@ class Pricing:
         """A proof must add up the neurons' rounding errors, not their squares, so their bits are worth more there."""
         if not self.plan.options.max_errors:
             return 1.0
-        return min(1.0, _FEW_NEURONS / max(sum(block.lanes for block in self.plan.blocks.values()), 1))
+        discount = min(1.0, _FEW_NEURONS / max(sum(block.lanes for block in self.plan.blocks.values()), 1))
+        return discount / _LOOSE_ROUNDING if self.plan.options.looseness > 1 else discount
 
     def luts_a_bit(self, name: str) -> Floats:
         """A guess at what one more bit of each lane of a value will cost in the logic that reads it."""
