@@ -35,7 +35,7 @@ GEN_LEVELS = [
     {"detector", "proof", "timely"},
     {"balancing", "candidates", "engine", "families", "importers", "streamed"},
     {"adjustable"},
-    {"refusals", "search"},
+    {"provable", "refusals", "search"},
     {"bounded"},
     {"choose_streamed"},
     {"choose"},
