@@ -64,6 +64,9 @@ def _collecting_later() -> Iterator[None]:
     try:
         yield
     finally:
+        if not gc.get_freeze_count():  # this pair counts them as old without looking at them
+            gc.freeze()
+            gc.unfreeze()
         if enabled:
             gc.enable()
 
@@ -111,6 +114,7 @@ def _unrolled(
 
     beats = Beats.of(program, stream_bits)
 
+    @_collecting_later()
     def whole_word_units(top: str, entity: str, header: str) -> dict[str, str]:
         fixed = ("pkg", "adders", "stream", "layers", "whole", "receive", "send")
         units = Names(*(f"{top}_{unit}" for unit in fixed))

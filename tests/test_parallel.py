@@ -15,8 +15,9 @@ from netlathe.gen.devices import DEVICES
 from netlathe.gen.digits import digit_counts, signed_digits
 from netlathe.gen.floors import floors_of
 from netlathe.gen.narrowings import narrowings_of
+from netlathe.gen.netlist import sampling
 from netlathe.gen.netlist.builder import Netlist
-from netlathe.gen.netlist.subexpressions import share_subexpressions
+from netlathe.gen.netlist.subexpressions import Block, share_subexpressions
 from netlathe.gen.parallel import schedule_parallel
 from netlathe.reference import operations as ops
 from netlathe.reference.curves import Curve
@@ -124,8 +125,25 @@ def test_the_compiled_search_shares_the_same_adders(seed, outputs, inputs, weigh
     weights = generator.integers(-(1 << weight_bits), 1 << weight_bits, (outputs, inputs)).tolist()
     netlist = Netlist(DEVICES["xc7"])
     wires = [netlist.source("x", high) for high in generator.integers(1, 1 << input_bits, inputs).tolist()]
-    plain, compiled = (share_subexpressions(netlist, wires, weights, how) for how in (False, True))
+    plain, compiled = (share_subexpressions(netlist, [Block(wires, weights)], how) for how in (False, True))
     assert plain == compiled
+
+
+@pytest.mark.parametrize("family", ["xc7", "ecp5", "ice40"])
+def test_a_sample_of_the_neurons_estimates_a_large_core(family, monkeypatch):
+    generator, draft = np.random.default_rng(0), draft_of(*[(-128, 127)] * 24)
+    draft.layer = "first"
+    sums = draft.affine("sums", draft.input, generator.integers(-31, 32, (48, 24)), [0] * 48)
+    hidden = draft.requantise("hidden", sums, 6, [Span(0, 127)] * 48)
+    draft.layer = "second"
+    program = finish(draft, draft.affine("y", hidden, generator.integers(-31, 32, (12, 48)), [0] * 12))
+    whole = schedule_parallel(program, DEVICES[family], 100).estimate
+    monkeypatch.setattr(sampling, "_MOST_MAPPED_WHOLE", 0)
+    monkeypatch.setattr(sampling, "_SAMPLED", 300)
+    sampled = schedule_parallel(program, DEVICES[family], 100).estimate
+    assert sampled != whole
+    for own, exact in zip(sampled.layers, whole.layers, strict=True):
+        assert (own.lut, own.ff) == pytest.approx((exact.lut, exact.ff), rel=0.08)
 
 
 def test_an_output_like_another_is_built_on_it():

@@ -132,9 +132,9 @@ class Logic:
             counts[net] += 1
         # From the last net to the first, which keeps to the order of memory. Only feedback leads to a later one.
         for last in compress(reversed(range(len(cells))), reversed(counts)):
-            sources = cells[last].inputs
+            sources: Sequence[int] = cells[last].inputs
             while sources:
-                further: tuple[int, ...] = ()
+                further: list[int] = []
                 for net in sources:
                     if net > last and not counts[net]:
                         further += cells[net].inputs

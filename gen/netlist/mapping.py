@@ -44,21 +44,20 @@ _LUTS = {
 _ROW_GROWTH = {"xc7": (1, 1.15, 1.25, 1.35), "ecp5": (1, 1, 1, 1.1, 1.2), "ice40": (1,)}
 _DSP_REGISTERS = {"xc7": (2, 2), "ecp5": (0, 0), "ice40": (1, 1)}  # that Yosys moves in, before and after
 _SHORTEST_SHIFT_LUT, _LONGEST_SHIFT_LUT = 3, 32
+_UPWARD = nodes.Add, nodes.Subtract, nodes.Invert, nodes.Choose  # no bit of these depends on a higher one
 
 
 def _needed_bits(outputs: Sequence[Wire]) -> dict[Node, int]:
     """How many of each node's low bits are read. Yosys narrows an adder to those before it builds it."""
     needed: dict[Node, int] = defaultdict(int)
 
-    def read(wire: Wire, bits: int) -> None:
-        needed[wire.node] = max(needed[wire.node], wire.lsb + min(wire.bits, bits))
-
-    for wire in outputs:
-        read(wire, wire.bits)
-    for node in reversed(cone(outputs)):
-        upward = isinstance(node, nodes.Add | nodes.Subtract | nodes.Invert | nodes.Choose)
-        for wire in node.operands:
-            read(wire, needed[node] if upward else wire.bits)
+    for node, lsb, bits in outputs:
+        needed[node] = max(needed[node], lsb + bits)
+    for reader in reversed(cone(outputs)):
+        most = needed[reader] if isinstance(reader, _UPWARD) else None
+        for node, lsb, bits in reader.operands:
+            if (top := lsb + (bits if most is None or bits < most else most)) > needed[node]:
+                needed[node] = top
     return needed
 
 

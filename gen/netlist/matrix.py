@@ -6,7 +6,7 @@ import numpy as np
 
 from netlathe.gen.digits import digit_counts
 from netlathe.gen.netlist.builder import Netlist
-from netlathe.gen.netlist.subexpressions import share_subexpressions
+from netlathe.gen.netlist.subexpressions import Block, share_subexpressions
 from netlathe.gen.netlist.sums import Sum, Term, settle, weighted
 from netlathe.reference.arrays import Codes, integer_type
 
@@ -57,8 +57,9 @@ def matrix_product(netlist: Netlist, matrix: Sequence[Sequence[int]], vector: Se
         weights[output] -= sign * weights[base]
     terms: list[list[Term]] = [[] for _ in weights]
     constants, large = [0] * len(weights), bool(digit_counts(weights).sum() > _DIGITS_WORTH_COMPILING)
-    for block in np.array_split(np.arange(len(wires)), -(-len(wires) // _BLOCK_INPUTS)):
-        shared = share_subexpressions(netlist, [wires[i] for i in block], weights[:, block].tolist(), large)
+    places = np.array_split(np.arange(len(wires)), -(-len(wires) // _BLOCK_INPUTS))
+    blocks = [Block([wires[i] for i in own], weights[:, own].tolist()) for own in places]
+    for shared in share_subexpressions(netlist, blocks, large):
         for output, (block_terms, offset) in enumerate(shared):
             terms[output] += block_terms
             constants[output] += offset

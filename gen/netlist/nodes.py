@@ -7,6 +7,7 @@ A node's `high` holds for any operands within their own, so no power-up state ca
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 
@@ -147,10 +148,8 @@ ZERO = constant(0)
 def cone(outputs: Iterable[Wire]) -> list[Node]:
     """Every node that the outputs depend on, constants aside, operands first."""
     found: set[Node] = set()
-    pending = [wire.node for wire in outputs]
-    while pending:
-        node = pending.pop()
-        if node not in found and not isinstance(node, Constant):
-            found.add(node)
-            pending.extend(wire.node for wire in node.operands)
-    return sorted(found, key=lambda node: node.serial)
+    front = {wire.node for wire in outputs}
+    while front:
+        found |= front
+        front = {wire.node for node in front for wire in node.operands} - found
+    return sorted([node for node in found if not isinstance(node, Constant)], key=attrgetter("serial"))

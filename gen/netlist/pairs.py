@@ -16,6 +16,7 @@ WORD_BITS = 62  # that compiled code can shift and add without overflow
 # (first, second, shift, opposite): `first + (second << shift)` of two variables, or the difference.
 Pair = tuple[int, int, int, int]
 Adder = tuple[Pair, int, int]  # with the greatest value of its wire, and the offset that this carries
+Search = Callable[..., tuple[list[Adder], list[list[int]]]]
 
 
 class _Search(NamedTuple):
@@ -116,7 +117,9 @@ def _offer_pairs_with(search: _Search, variable: int, least: float) -> None:
     """Queue its pairs with itself and older variables. Counts only ever fall, so they are checked when taken."""
     stride, counts, masks = search.stride, search.counts, 2 * search.words
     digits = _digits(search, search.masks[variable * masks : (variable + 1) * masks])
-    if len(digits) < 2:
+    # A sum is no narrower than its wider operand, so an occurrence saves no more than this variable's bits.
+    too_few = max(int(least / (search.bits[variable] + _WASTE_PER_TERM)), 1)
+    if len(digits) <= too_few:
         return
     partners, end = [], 2 * stride * (variable + 1)
     for place, negative in digits:
@@ -130,7 +133,7 @@ def _offer_pairs_with(search: _Search, variable: int, least: float) -> None:
                 counts[partner] += 1
     for partner in partners:
         count, counts[partner] = counts[partner], 0
-        if count > 1:
+        if count > too_few:
             other, distance = divmod(partner >> 1, stride)
             distance -= stride // 2
             if distance > 0:
@@ -201,7 +204,7 @@ def find_pairs(
 
 
 @cache
-def compiled_find_pairs() -> Callable[..., tuple[list[Adder], list[list[int]]]]:
+def compiled_find_pairs() -> Search:
     """For arrays, and numbers within `WORD_BITS`."""
     import numba  # slow to import
     from numba.cpython.unsafe import numbers
@@ -215,4 +218,4 @@ def compiled_find_pairs() -> Callable[..., tuple[list[Adder], list[list[int]]]]:
     overload(_length)(lambda number: lambda number: 64 - leading_zeros(number))
     for step in (_new_variable, _toggle, _digits, _occurrences, _offer, _offer_pairs_with, _share):
         register_jitable(step)
-    return numba.njit(cache=True)(find_pairs)
+    return numba.njit(cache=True, nogil=True)(find_pairs)

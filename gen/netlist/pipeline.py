@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import groupby
+from itertools import chain, groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 from netlathe.gen.devices import Device
@@ -45,9 +46,6 @@ class Layer:
         return any(isinstance(node, nodes.Previous) for stage in self.stages for node in stage.nodes)
 
 
-Group = Sequence[Sequence[Node]]  # neighbouring layers' cells, with no register forced between the layers
-
-
 class _Delays(NamedTuple):
     before: dict[Node, float]
     after: dict[Node, float]  # of block RAMs, whose own register lies between the two
@@ -62,63 +60,85 @@ class _Delays(NamedTuple):
         return cls(before, dict.fromkeys(rams, device.delays.block_ram), device.tables_in_a_row * block_rams)
 
 
-def _earliest_stages(group: Group, delays: _Delays, budget: float) -> tuple[dict[Node, int], float]:
-    """Each node's stage, and the longest path through any stage. A layer starts in the last stage of the one before."""
-    ready: dict[Node, tuple[int, float]] = {}
-    start = 0, 0.0
-    # A node's stage, and the most truth tables on a path to it there.
-    tables: dict[Node, tuple[int, int]] = {}
-    for members in group:
-        for node in members:
-            latest = start
-            for wire in node.operands:
-                if (arrival := ready.get(wire.node, start)) > latest:
-                    latest = arrival
-            stage, time = latest
-            delay = delays.before[node]
-            if isinstance(node, nodes.Previous):
-                time = 0.0
-            own, row = isinstance(node, nodes.Lut), 0
-            if tables:
-                _, row = max((stage, 0), *(tables.get(wire.node, (0, 0)) for wire in node.operands))
-            late = (time and delay and time + delay > budget) or row + own > delays.tables_in_a_row > 0
-            ready[node] = (stage + 1, delay) if late else (stage, time + delay)
-            if own or (row and not late):
-                tables[node] = ready[node][0], own + row * (not late)
-            if node in delays.after:
-                ready[node] = ready[node][0] + 1, delays.after[node]
-        start = max(ready[node][0] for node in members), 0.0
-    return {node: stage for node, (stage, _) in ready.items()}, max(time for _, time in ready.values())
+class _Paths:
+    """The layers' cells by number, since their stages are worked out for many groups and budgets."""
+
+    def __init__(self, layers: Sequence[Sequence[Node]], delays: _Delays) -> None:
+        self.tables_in_a_row = delays.tables_in_a_row
+        numbers = {node: n for n, node in enumerate(chain(*layers))}
+        self.layers = [
+            [
+                (
+                    [numbers[wire.node] for wire in node.operands if wire.node in numbers],
+                    delays.before[node],
+                    delays.after.get(node),
+                    type(node),
+                )
+                for node in members
+            ]
+            for members in layers
+        ]
+
+    def earliest(self, group: slice, budget: float) -> tuple[list[int], float]:
+        """For layers with no register forced between them: each node's stage, and the longest path through any stage.
+
+        A layer starts in the last stage of the one before.
+        """
+        start, first = (0, 0.0), sum(map(len, self.layers[: group.start]))
+        ready = [start] * first
+        # A node's stage, and the most truth tables on a path to it there.
+        tables: dict[int, tuple[int, int]] = {}
+        for members in self.layers[group]:
+            for operands, delay, after, kind in members:
+                latest = start
+                for operand in operands:
+                    if ready[operand] > latest:
+                        latest = ready[operand]
+                stage, time = latest
+                if kind is nodes.Previous:
+                    time = 0.0
+                own, row = kind is nodes.Lut, 0
+                if tables:
+                    _, row = max([(stage, 0), *(tables.get(operand, (0, 0)) for operand in operands)])
+                late = (time and delay and time + delay > budget) or row + own > self.tables_in_a_row > 0
+                if late:
+                    stage, time = stage + 1, 0.0
+                if own or (row and not late):
+                    tables[len(ready)] = stage, own + row * (not late)
+                ready.append((stage, time + delay) if after is None else (stage + 1, after))
+            start = max(ready[-len(members) :])[0], 0.0
+        del ready[:first]
+        return list(map(itemgetter(0), ready)), max(map(itemgetter(1), ready))
 
 
-def _balanced_stages(group: Group, delays: _Delays, budget: float) -> tuple[dict[Node, int], float]:
+def _balanced_stages(paths: _Paths, group: slice, budget: float) -> tuple[list[int], float]:
     """The fewest stages within the budget, evened out so that none is slower than it must be."""
-    stages, longest = _earliest_stages(group, delays, budget)
-    count, too_short = max(stages.values()), 0.0
+    stages, longest = paths.earliest(group, budget)
+    count, too_short = max(stages), 0.0
     for _ in range(_BALANCING_STEPS if count else 0):
         budget = (too_short + longest) / 2
-        tighter, path = _earliest_stages(group, delays, budget)
-        if max(tighter.values()) > count or path >= longest:
+        tighter, path = paths.earliest(group, budget)
+        if max(tighter) > count or path >= longest:
             too_short = budget
         else:
             stages, longest = tighter, path
     return stages, longest
 
 
-def _groups(layers: Group, delays: _Delays, budget: float) -> Iterator[Group]:
+def _groups(paths: _Paths, budget: float) -> Iterator[slice]:
     """Layers share a stage only where that saves a clock."""
 
     @cache
     def clocks(start: int, end: int) -> int:
-        return 1 + max(_earliest_stages(layers[start:end], delays, budget)[0].values()) if start < end else 0
+        return 1 + max(paths.earliest(slice(start, end), budget)[0]) if start < end else 0
 
     start = 0
-    while start < len(layers):
-        far = min(start + _MOST_JOINED, len(layers))
+    while start < len(paths.layers):
+        far = min(start + _MOST_JOINED, len(paths.layers))
         end = next(
             n for n in range(start + 1, far + 1) if clocks(start, n) + clocks(n, far) <= clocks(start, far)
         )
-        yield layers[start:end]
+        yield slice(start, end)
         start = end
 
 
@@ -135,11 +155,11 @@ def pipeline(outputs: Sequence[Wire], device: Device, mhz: float, whole: bool = 
     layers = [list(members) for _, members in groupby(logic, key=lambda node: node.layer)]
     stage_of = dict.fromkeys(everything, -1)
     extents: list[tuple[str, range, float]] = []
-    total = 0
-    for group in _groups(layers, delays, budget) if whole else ([members] for members in layers):
-        stages, longest = _balanced_stages(group, delays, budget)
-        stage_of |= {node: total + stage for node, stage in stages.items()}
-        for members in group:
+    total, paths = 0, _Paths(layers, delays)
+    for group in _groups(paths, budget) if whole else (slice(n, n + 1) for n in range(len(layers))):
+        stages, longest = _balanced_stages(paths, group, budget)
+        stage_of |= {node: total + stage for node, stage in zip(chain(*layers[group]), stages, strict=True)}
+        for members in layers[group]:
             if span := range(total, total := max(stage_of[node] for node in members) + 1):
                 extents.append((members[0].layer, span, longest + device.delays.register))
     stage_of |= {node: stage_of[node] - 1 for node in delays.after}

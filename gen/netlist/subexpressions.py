@@ -1,42 +1,61 @@
 """Building the two-term sums that several outputs of a constant matrix share. `pairs.py` finds them."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from netlathe.gen.digits import signed_digits
 from netlathe.gen.netlist.builder import Netlist
 from netlathe.gen.netlist.nodes import Wire
-from netlathe.gen.netlist.pairs import WORD_BITS, compiled_find_pairs, find_pairs
+from netlathe.gen.netlist.pairs import WORD_BITS, Adder, Search, compiled_find_pairs, find_pairs
 from netlathe.gen.netlist.sums import Term, difference
 
-_ROUNDS, _DIGITS_FOR_ROUNDS = (40.0, 20.0, 10.0, 0.0), 3000  # in LUTs saved. They change only the time taken.
+Rows = list[tuple[list[Term], int]]
+_ROUNDS = (200.0, 100.0, 50.0, 25.0, 12.0, 0.0)  # in LUTs saved. They change only the time taken.
 _SUM_BITS = 20  # more than shared sums add to their inputs' and weights' widths
 
 
-def share_subexpressions(
-    netlist: Netlist, wires: Sequence[Wire], weights: Sequence[Sequence[int]], compiled: bool
-) -> list[tuple[list[Term], int]]:
-    """For each row of weights, the terms and the constant that add up to `row @ wires`.
+class Block(NamedTuple):
+    """Some inputs of a matrix, among which sharing is sought."""
 
-    A search that is `compiled` finds the same, and is several times faster once Numba has loaded.
-    """
-    stride = 2 * max(abs(w).bit_length() + 1 for row in weights for w in row)
+    wires: Sequence[Wire]
+    weights: Sequence[Sequence[int]]  # [output][input]
+
+    @property
+    def stride(self) -> int:
+        return 2 * max(abs(w).bit_length() + 1 for row in self.weights for w in row)
+
+
+def _pairs(block: Block, compiled: Search | None) -> tuple[list[Adder], list[list[int]]]:
+    stride = block.stride
     digits = [
         (index, output * stride + shift, int(negative))
-        for output, row in enumerate(weights)
+        for output, row in enumerate(block.weights)
         for index, weight in enumerate(row)
         for shift, negative in signed_digits(weight)
     ]
-    sizes, outputs = [(wire.bits, wire.high) for wire in wires], len(weights)
+    sizes, outputs = [(wire.bits, wire.high) for wire in block.wires], len(block.weights)
     if compiled and digits and max(max(sizes)[0] + stride // 2 + _SUM_BITS, stride) <= WORD_BITS:
-        arrays = np.array(digits), np.array(sizes)
-        adders, keys = compiled_find_pairs()(*arrays, outputs, stride, WORD_BITS // stride, _ROUNDS)
-    else:
-        rounds = _ROUNDS if len(digits) > _DIGITS_FOR_ROUNDS else (0.0,)
-        adders, keys = find_pairs(digits, sizes, outputs, stride, outputs, rounds)
+        return compiled(np.array(digits), np.array(sizes), outputs, stride, WORD_BITS // stride, _ROUNDS)
+    return find_pairs(digits, sizes, outputs, stride, outputs, _ROUNDS)
 
-    wires, offsets = list(wires), [0] * len(wires)
+
+def share_subexpressions(netlist: Netlist, blocks: Sequence[Block], compiled: bool) -> list[Rows]:
+    """For each block and each row of its weights, the terms and the constant that add up to `row @ wires`.
+
+    A search that is `compiled` finds the same. It is several times faster once Numba has loaded, and runs in threads.
+    """
+    search = partial(_pairs, compiled=compiled_find_pairs() if compiled else None)
+    with ThreadPoolExecutor() as pool:
+        found = (pool.map if compiled else map)(search, blocks)
+        return [_built(netlist, block, *pairs) for block, pairs in zip(blocks, found, strict=True)]
+
+
+def _built(netlist: Netlist, block: Block, adders: Sequence[Adder], keys: Sequence[list[int]]) -> Rows:
+    wires, offsets, stride = list(block.wires), [0] * len(block.wires), block.stride
     for (first, second, shift, opposite), high, offset in adders:
         a, b = wires[first], wires[second]
         wire = difference(netlist, (a, 0), (b, shift))[0][0] if opposite else netlist.add(a, b, shift)

@@ -8,16 +8,16 @@ from itertools import chain
 from msgspec.structs import asdict
 
 from netlathe.gen.devices import Device
-from netlathe.gen.netlist.logic import Bit
 from netlathe.gen.netlist.mapping import Mapping
 from netlathe.gen.netlist.nodes import Wire, cone
 from netlathe.gen.netlist.pipeline import Layer, pipeline
+from netlathe.gen.netlist.sampling import is_too_large, sampled_costs
 from netlathe.gen.vhdl.entities import by_layer
 from netlathe.gen.vhdl.expressions import Namer, as_unsigned, from_vector, type_of
 from netlathe.gen.vhdl.layer import LIBRARIES, indented, layer_entity, layer_instance, table_addresses
 from netlathe.gen.vhdl.names import Names, comment
 from netlathe.gen.vhdl.notes import NodeNames, Notes
-from netlathe.reference.design import LayerEstimate
+from netlathe.reference.design import LayerEstimate, Resources
 from netlathe.reference.watches import Event
 
 # Yosys turns three plain registers in a row into a shift-register LUT on xc7; a reset keeps them flip-flops.
@@ -60,23 +60,24 @@ class Datapath:
             yield cleared_stages(start, len(layer.stages), self.device)
             start += len(layer.stages)
 
-    def mapped(self) -> tuple[Mapping, list[Bit]]:
-        """With the register that holds the sample, in the layer `SAMPLE`; and the result's bits."""
+    def _costs(self) -> dict[str, Resources]:
+        """By layer, with the register that holds the sample in the layer `SAMPLE`."""
         mapping = Mapping(self.device, self.outputs)
         mapping.layer = SAMPLE
         values = {
             w.node: [mapping.register(bit, mapping.advance) for bit in mapping.fresh(w.bits)]
             for w in self.inputs
         }
+        if is_too_large(self.layers):
+            return sampled_costs(mapping, values, self.layers, self.cleared())
         for layer, cleared in zip(self.layers, self.cleared(), strict=True):
             mapping.layer = layer.name
             values = mapping.stages(layer, values, cleared)
-        return mapping, [bit for wire in self.outputs for bit in mapping.read(wire, values)]
+        return mapping.costs([bit for wire in self.outputs for bit in mapping.read(wire, values)])
 
     def estimates(self) -> tuple[int, list[LayerEstimate]]:
         """How many of the sample's bits matter, and each layer's cost. One that shares a stage may take no clock."""
-        mapping, result = self.mapped()
-        costs, cycles = mapping.costs(result), Counter[str]()
+        costs, cycles = self._costs(), Counter[str]()
         for layer in self.layers:
             cycles.update({node.layer: 0 for stage in layer.stages for node in stage.nodes})
             cycles[layer.name] += len(layer.stages)
