@@ -134,9 +134,8 @@ def _cannot_be_met(finest: Verdict, options: Options) -> CheckError:
     )
 
 
-def _quantise(model: Model, rows: Floats, options: Options) -> Quantised:
-    sets = calibration(rows, options, model)
-    judge = Judge(model, sets, options)
+def _quantise(model: Model, judge: Judge, options: Options) -> Quantised:
+    sets = judge.rows
     if options.tolerance == 0 or needs_no_rounding(model, options):
         program = exact_program(model, sets, options)
         return Quantised(program, judge(program).fidelity)
@@ -180,15 +179,32 @@ def _quantise(model: Model, rows: Floats, options: Options) -> Quantised:
     return Quantised(best.program, best.verdict.fidelity)
 
 
+class Quantiser:
+    """Integer programs for a model, calibrated on `rows` [row, column]. Those of one job share the rows that they make."""
+
+    def __init__(self, model: Model, rows: Floats) -> None:
+        self.model, self.rows = model, rows
+        self._last: Judge | None = None
+
+    def _judge(self, options: Options) -> Judge:
+        if not (self._last and options == replace(self._last.options, pricing=options.pricing)):
+            self._last = None  # its rows are freed before the next are made
+            self._last = Judge(self.model, calibration(self.rows, options, self.model), options)
+        return self._last
+
+    def __call__(self, options: Options) -> Quantised:
+        try:
+            return _quantise(self.model, self._judge(options), options)
+        except CheckError:
+            if options.seed == JUDGING_SEED:
+                raise
+        # Every seed ends with the same last try, so a refusal is never just bad luck with one.
+        options = replace(options, seed=JUDGING_SEED)
+        return _quantise(self.model, self._judge(options), options)
+
+
 def quantise(model: Model, rows: Floats, options: Options) -> Quantised:
-    """An integer program for the model, calibrated on `rows` [row, column]."""
-    try:
-        return _quantise(model, rows, options)
-    except CheckError:
-        if options.seed == JUDGING_SEED:
-            raise
-    # Every seed ends with the same last try, so a refusal is never just bad luck with one.
-    return _quantise(model, rows, replace(options, seed=JUDGING_SEED))
+    return Quantiser(model, rows)(options)
 
 
 def _slight_noise(options: Options) -> float:

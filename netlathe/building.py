@@ -22,7 +22,7 @@ from netlathe.gen.judge.score import score
 from netlathe.gen.options import DEFAULT_TOLERANCE, Options
 from netlathe.gen.ports_like import OldPorts
 from netlathe.gen.schedule import Schedule
-from netlathe.gen.search import Quantised, quantise
+from netlathe.gen.search import Quantised, Quantiser
 from netlathe.gen.vhdl.names import top_name
 from netlathe.operating_point import OperatingPoint
 from netlathe.options import Refitting, refuse_together
@@ -159,8 +159,10 @@ def build(
     def conformed(program: Program) -> Program:
         return wanted.old.conform(program) if wanted.old else program
 
+    quantiser = Quantiser(model, rows)
+
     def program_for(priced: Options) -> Quantised:
-        made = shrunk.quantised if shrunk else quantise(model, rows, priced)
+        made = shrunk.quantised if shrunk else quantiser(priced)
         return Quantised(conformed(made.program), made.fidelity)
 
     chooser = choose

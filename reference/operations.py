@@ -14,10 +14,11 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from msgspec import Meta, Struct
 
-from netlathe.reference.arrays import Codes, Floats, integer_type
+from netlathe.reference.arrays import Codes, Floats, cache_blocks, integer_type
 from netlathe.reference.curves import Curve, Probe
 from netlathe.reference.ports import Span, hull
 
+_BLOCKS_A_PRODUCT = 8  # a matrix product is quickest on more columns than fit the nearest cache
 _MOST_ENTRIES_LISTED = 1 << 16
 Spans = tuple[Span, ...]
 Kernel = Callable[..., Codes]
@@ -91,8 +92,15 @@ def _product_kernel(matrix: Matrix, magnitude: int) -> Kernel:
     if (np.count_nonzero(weights, axis=1) <= 1).all():  # a gain for each lane
         lanes, gains = (weights != 0).argmax(axis=1), _column([sum(row) for row in matrix], magnitude)
         return lambda x: gains * x[lanes].astype(kind, copy=False)
+
+    def in_blocks(x: Codes) -> Codes:
+        total: Codes = np.empty((len(weights), x.shape[1]), kind)
+        for columns in cache_blocks(x.shape[1], len(x) // _BLOCKS_A_PRODUCT):
+            total[:, columns] = weights @ x[:, columns].astype(exact, copy=False)
+        return total
+
     if exact is not object:
-        return lambda x: (weights @ x.astype(exact, copy=False)).astype(kind, copy=False)
+        return in_blocks
     # Long multiplication, in limbs whose products are exact in floats. Python's own integers are far slower.
     bits = (52 - weights.shape[1].bit_length()) // 2
     parts = list(_limbs(weights, bits))

@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from msgspec import UNSET, Meta, Struct, UnsetType, structs
 
-from netlathe.reference.arrays import Codes, Floats, cache_blocks, to_codes
+from netlathe.reference.arrays import Codes, Floats, cache_blocks, integer_type, to_codes
 from netlathe.reference.errors import InputError
 
 MAX_FORMAT_BITS = 64
@@ -239,16 +239,22 @@ class Port(Struct, frozen=True, omit_defaults=True):
         """Samples [row, value] in the model's order, as [row and step, field]."""
         return values[:, self.order].reshape(-1, len(self.fields)) if self.shape else values
 
-    def encode(self, values: Floats) -> Codes:
-        """Codes [row, step and field] for values given as [row, value] in the model's order."""
+    def encode(self, values: Floats, narrow: bool = False) -> Codes:
+        """Codes [row, step and field] for values given as [row, value] in the model's order.
+
+        With `narrow` they have 32 bits where that is enough, as an operation's results do.
+        """
         steps = self.by_step(values)
         if max(field.bits for field in self.fields) > _EXACT_BITS:
             codes = _stack([field.encode(column) for field, column in zip(self.fields, steps.T, strict=True)])
         else:  # all the fields at once
             scale, offset, low, high = np.array([(f.scale, f.offset, *f.span) for f in self.fields]).T
-            codes = np.empty(steps.shape, np.int64, order="F")
+            kind = integer_type(max(-low.min(), high.max())) if narrow else np.int64
+            codes = np.empty(steps.shape, kind, order="F")
             for rows in cache_blocks(*steps.shape):
-                codes[rows] = np.clip(_nearest(steps[rows], scale, offset), low, high)
+                nearest = _nearest(steps[rows], scale, offset)
+                # Converting them on the way into a column-major array takes several times as long.
+                codes[rows] = nearest.clip(low, high, out=nearest).astype(kind)
         return codes.reshape(len(values), self.steps * len(self.fields))
 
     def decode(self, codes: Codes) -> Floats:

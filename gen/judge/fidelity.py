@@ -45,7 +45,8 @@ def answers(
 ) -> tuple[Codes | None, Floats]:
     """The hardware's classes, if it is a classifier, and its numeric outputs, for the `counted` rows."""
     run_length = model.run_length if isinstance(model, Graph) else None
-    results = program.run(input_codes(model, program, rows), run_length=run_length)[counted]
+    codes = program.input.encode(input_values(model, program, rows), narrow=True)
+    results = program.run(codes, run_length=run_length)[counted]
     lanes = [program.output.names.index(name) for name in model.outputs if name in program.output.names]
     values = program.output.decode(results)[:, slice(None) if program.output.shape else lanes]
     return _recoded(

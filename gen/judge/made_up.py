@@ -4,6 +4,7 @@ Everything here works on stretches [stretch, row, column] of consecutive rows, s
 its own. In any other table a stretch is one row.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -43,35 +44,35 @@ class Maker:
     def _any(self, count: int, length: int) -> Floats:
         return self.stretches(self._any_starts(count, length), length)
 
-    def noisy(self, bases: Floats, widths: Floats) -> Floats:
-        """A copy of each stretch, with noise of about its width in deviations.
+    def noisy(self, starts: Codes, width: float, copies: Floats) -> None:
+        """Fill `copies` with the stretches from these starts, and noise of about `width` deviations.
 
         A model has usually been trained on these rows, and is surer of them than it will be of new ones. The
         noise is made of differences between stretches, so it keeps their correlations and constant columns.
         """
-        domain, generator, (count, length, columns) = self.domain, self.generator, bases.shape
+        domain, generator, (count, length, columns) = self.domain, self.generator, copies.shape
         others, thirds = self._any_starts(count, length), self._any_starts(count, length)
-        widths = widths[:, None, None]
-        gains = widths / np.sqrt(2) * generator.standard_normal((count, 1, 1))
-        if (unseen := min(columns / len(self.rows), _WIDEST_JITTER)) > 0.1:
-            # With hardly more rows than columns, new rows also vary in directions that these do not.
-            copies = generator.standard_normal(bases.shape)
-            copies *= unseen * self.rows.std(axis=0) * ~domain.drifting
-        else:
-            copies = np.zeros(bases.shape)
+        gains = width / np.sqrt(2) * generator.standard_normal((count, 1, 1))
+        # With hardly more rows than columns, new rows also vary in directions that these do not.
+        unseen = min(columns / len(self.rows), _WIDEST_JITTER)
         # Rows are far apart in a sparse or heavy tail, and a class's edge may lie in a gap between them.
-        outwards = _TAIL_JITTER * widths * generator.standard_normal((count, 1, 1))
+        outwards = _TAIL_JITTER * width * generator.standard_normal((count, 1, 1))
         for part in cache_blocks(count, length * columns):
-            noise = self.stretches(others[part], length) - self.stretches(thirds[part], length)
+            bases, noise = self.stretches(starts[part], length), self.stretches(others[part], length)
+            noise -= self.stretches(thirds[part], length)
             noise[:, :, domain.drifting] -= noise[:, :1, domain.drifting]
-            noise = noise * gains[part] + copies[part] + outwards[part] * domain.into_the_tails(bases[part])
-            copies[part] = domain.like_the_rows(domain.reflected(noise + bases[part]))
+            noise = noise * gains[part] + outwards[part] * domain.into_the_tails(bases)
+            if unseen > 0.1:
+                noise += generator.standard_normal(noise.shape, np.float32) * (unseen * self._deviations)
+            copies[part] = domain.like_the_rows(domain.reflected(noise + bases))
         # Nothing lies between two categories, so a few copies take another row's.
         for index in np.flatnonzero(domain.categorical):
-            swapped = generator.random((count, 1)) < widths[:, 0] ** 2 / 2
-            other = self.rows[others[:, None] + np.arange(length), index]
-            copies[:, :, index] = np.where(swapped, other, bases[:, :, index])
-        return copies
+            origins = np.where(generator.random(count) < width**2 / 2, others, starts)
+            copies[:, :, index] = self.rows[origins[:, None] + np.arange(length), index]
+
+    @cached_property
+    def _deviations(self) -> Floats:
+        return np.asarray(self.rows.std(axis=0) * ~self.domain.drifting)
 
     def _around_one_row(self, count: int) -> Floats:
         """Stretches in which every window holds the middle row, each at another age."""

@@ -48,10 +48,6 @@ def evenly(kind: Kind, stretches: Floats) -> Batch:
     return Batch(kind, stretches, np.full(len(stretches), 1 / max(len(stretches), 1)))
 
 
-def _together(batches: list[Batch]) -> Batch:
-    return Batch(batches[0].kind, *map(np.concatenate, zip(*(batch[1:] for batch in batches), strict=True)))
-
-
 def _repeats(model: Model, given: Floats) -> Repeats:
     return Repeats.none(given) if model.is_series else repeats_in(given)
 
@@ -138,31 +134,33 @@ class Population:
         extra = np.where(strata == COMMON, 0, np.maximum(rare_count - count * shares, 0))
         extra *= min(1.0, count / 2 / max(extra.sum(), 1))
         wanted = np.ceil((count * shares + extra) / self.each).astype(np.intp)
-        real: list[Batch] = []
-        copies: list[Batch] = []
-        drawn: list[Batch] = []  # many more than will be kept
-        draws = 1 if affordable(self.model) else _DRAWS_A_COPY
-        for n, label in enumerate(strata):
-            starts, weight = (
-                self.starts[maker.generator.permutation(half[of == n])],
-                shares[n] / shares.sum() / wanted[n],
-            )
-            own = starts[: int(min(wanted[n], self.most_real if label == COMMON else np.inf))]
-            real.append(Batch("real", maker.stretches(own, self.length), np.full(len(own), weight), own))
-            times = 1 if label == COMMON else draws
-            bases = np.resize(np.roll(starts, -len(own)), (wanted[n] - len(own)) * times)
-            widths = np.full(len(bases), max(jitter_width(len(starts) * self.each), self.least_jitter))
-            noisy = maker.noisy(maker.stretches(bases, self.length), widths)
-            (drawn if times > 1 else copies).append(
-                Batch("copies", noisy, np.full(len(bases), weight / times), bases)
-            )
-        if any(batch.weights.size for batch in drawn):
-            _, stretches, weights, bases = _together(drawn)
-            kept, weights = near_the_classes(
-                self.model, stretches, weights, strata[strata != COMMON], len(weights) // draws
-            )
-            copies.append(Batch("copies", stretches[kept], weights, bases[kept]))
-        return _together(real), _together(copies or drawn)
+        draws = 1 if affordable(self.model) else _DRAWS_A_COPY  # many more are made than will be kept
+        most_real = np.minimum(np.bincount(of), np.where(strata == COMMON, self.most_real, np.inf))
+        reals, times = np.minimum(wanted, most_real).astype(np.intp), np.where(strata == COMMON, 1, draws)
+        made = (wanted - reals) * times
+        copies = np.empty((made.sum(), self.length, self.rows.shape[1]))
+        real, bases = [], []
+        for n, own in enumerate(np.split(copies, made.cumsum()[:-1])):
+            starts = self.starts[maker.generator.permutation(half[of == n])]
+            real.append(starts[: reals[n]])
+            bases.append(np.resize(np.roll(starts, -reals[n]), len(own)))
+            maker.noisy(bases[-1], max(float(jitter_width(len(starts) * self.each)), self.least_jitter), own)
+        weights, starts = shares / shares.sum() / wanted, np.concatenate(real)
+        noisy = Batch("copies", copies, (weights / times).repeat(made), np.concatenate(bases))
+        return (
+            Batch("real", maker.stretches(starts, self.length), weights.repeat(reals), starts),
+            self._nearest(noisy, made[times == 1].sum(), strata[strata != COMMON], draws),
+        )
+
+    def _nearest(self, copies: Batch, first: int, labels: Codes, draws: int) -> Batch:
+        """From `first` on, only one copy in `draws` is kept: mostly those nearest to these classes."""
+        kind, stretches, weights, starts = copies
+        if first == len(weights):
+            return copies
+        count = (len(weights) - first) // draws
+        kept, theirs = near_the_classes(self.model, stretches[first:], weights[first:], labels, count)
+        kept = np.append(np.arange(first), first + kept)
+        return Batch(kind, stretches[kept], np.append(weights[:first], theirs), starts[kept])
 
     def unlike_the_rows(self, count: int, maker: Maker) -> Iterator[Batch]:
         """The rows that a sample of `count` would miss or misjudge."""

@@ -105,7 +105,8 @@ def _joined(batches: list[Batch], window: int) -> tuple[Samples, dict[Kind, Grou
         ages.append(np.tile(np.arange(length), count))
         first += len(rows)
     fed = np.concatenate([batch.stretches.reshape(-1, batch.stretches.shape[2]) for batch in batches])
-    return Samples(fed, np.flatnonzero(np.concatenate(ages) >= window - 1)), groups
+    counted = np.flatnonzero(np.concatenate(ages) >= window - 1)
+    return Samples(fed, counted if window > 1 else slice(None)), groups
 
 
 def _narrowness(model: Model, domain: Domain, given: Floats, stretches: Floats) -> float:
@@ -143,7 +144,7 @@ def _fit_rows(population: Population, half: Codes, seed: int) -> tuple[Samples, 
     weights = np.concatenate([group.weights for group in groups.values()])
     # Shuffled, since a lowering that cannot afford all the rows takes the first.
     order = maker.generator.permutation(len(weights))
-    return Samples(fed, np.asarray(counted)[order]), weights[order] / weights.mean()
+    return Samples(fed, np.arange(len(fed))[counted][order]), weights[order] / weights.mean()
 
 
 def _feature_ends(model: Model, domain: Domain, features: Floats) -> Floats:

@@ -12,7 +12,7 @@ from netlathe.gen.quantise.lanes import scale_each
 from netlathe.gen.quantise.rounding import Goal, nearest_digits
 from netlathe.gen.quantise.sums import Sums
 from netlathe.gen.quantise.windows import balanced_step
-from netlathe.reference.arrays import Codes, Floats
+from netlathe.reference.arrays import Codes, Floats, cache_blocks
 
 _TIE = 1e-6  # of a unit; more than the rounding error in a bias that is really a whole number
 _FRACTION_BITS = 24  # of a gain, before the low ones that do not pay are dropped
@@ -27,8 +27,9 @@ def cheap_gains(ideal: Floats, curvature: Floats, digit_price: Floats) -> Floats
 def moments(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """The weighted mean and variance of each lane. `weights` are [row, lane], or [row, 1]."""
     shares = weights / weights.sum(axis=0)
-    mean = (shares * values).sum(axis=0)
-    return mean, (shares * (values - mean) ** 2).sum(axis=0)
+    mean = np.einsum("rl,rl->l", shares, values)
+    blocks = cache_blocks(*values.shape)
+    return mean, np.sum([np.einsum("rl,rl->l", shares[b], (values[b] - mean) ** 2) for b in blocks], axis=0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ then tries each again.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,7 +49,7 @@ def nearest_digits(target: Floats, curvature: Floats, price: Floats) -> tuple[Fl
         size = np.abs(rest)
         power = nearest_power(np.maximum(size, 1))
         worthwhile = curvature * power * (2 * size - power) > price
-        if not worthwhile.any():
+        if not np.count_nonzero(worthwhile):
             return value, digits
         value += np.copysign(power, rest) * worthwhile
         digits += worthwhile
@@ -78,21 +78,25 @@ class _Block:
         shares: Floats,
         sensitivity: Floats,
     ) -> None:
-        """`shares` weigh the rows, for each output or for all. `unseen` is variance that the rows may have missed."""
-        constant = np.ptp(centred, axis=0) == 0
-        self.sensitivity, self.varies = sensitivity, ~constant | (unseen > 0)
+        """`centred` is [input, row], and `shares` weigh the rows, for each output or for all.
+
+        `unseen` is variance that the rows may have missed.
+        """
+        (inputs, rows), least, most = centred.shape, centred.min(axis=1), centred.max(axis=1)
+        self.sensitivity, self.varies = sensitivity, (least < most) | (unseen > 0)
         # The damping is far above single precision's errors, which therefore serves, at twice the speed.
-        sizes = np.abs(centred).max(axis=0) + constant
-        singles: NDArray[Any] = np.ascontiguousarray((centred / sizes).T, np.float32)
+        sizes = np.maximum(-least, most) + (least == most)
+        singles = np.divide(centred, sizes[:, None], out=np.empty(centred.shape, np.float32))
         weights: NDArray[Any] = np.ascontiguousarray(shares.T, np.float32)
         self.covariance: Floats = np.stack([covariance(singles, share) for share in weights]) * np.outer(
             sizes, sizes
         )
-        damping = max(_DAMPING, _DAMPING_AT_AS_FEW_ROWS * (centred.shape[1] / len(centred)) ** 2)
+        damping = max(_DAMPING, _DAMPING_AT_AS_FEW_ROWS * (inputs / rows) ** 2)
+        variance = np.maximum(np.vecdot(centred, centred) / rows - centred.mean(axis=1) ** 2, 0)
         diagonal = np.einsum("nii->ni", self.covariance)  # [1 or output, input]
-        diagonal += damping * (diagonal + centred.var(axis=0)) + ~self.varies + unseen
+        diagonal += damping * (diagonal + variance) + ~self.varies + unseen
         # Earlier layers' errors are partly linear in these inputs, so this layer can undo that part.
-        pull = (shares * (residual - (shares * residual).sum(axis=0))).T @ centred
+        pull = (centred @ (shares * (residual - (shares * residual).sum(axis=0)))).T
         self.inverse = np.asarray(np.linalg.inv(self.covariance), np.float64)
         self.ideal = (original + (self.inverse @ pull[:, :, None])[:, :, 0]) * self.varies  # [output, input]
 
@@ -148,36 +152,52 @@ class _Block:
         return np.take_along_axis(weights.transpose(1, 2, 0), np.argsort(order, axis=1)[None], axis=2), cost
 
 
+class _Inputs(NamedTuple):
+    """Some of a layer's inputs, on the calibration rows."""
+
+    centred: Floats  # [input, row that is kept]
+    means: Floats  # [output, input]
+    varies: Codes
+    unseen: Floats
+
+    @classmethod
+    def of(cls, codes: Codes, bits: Floats, shares: Floats, kept: Codes) -> "_Inputs":
+        """`codes` are [input, row], and `shares` [row, output]."""
+        values = codes.astype(np.float64, order="C")
+        active = np.count_nonzero(codes > codes.min(axis=1, keepdims=True), axis=1) / len(shares)
+        centred = values.take(kept, axis=1)
+        # Thinning may leave none of the light rows on which an input is active.
+        seldom = (active > 0) & ((active < _SELDOM_ACTIVE) | (np.ptp(centred, axis=1) == 0))
+        centred -= values.mean(axis=1, keepdims=True)
+        return cls(centred, (values @ shares).T, active > 0, _UNSEEN_SHARE * 4.0**bits * seldom)
+
+
 class Rounder:
     """The best real weights for a layer's quantised inputs, and the distortion from straying from them."""
 
     def __init__(self, x: Value, goal: Goal) -> None:
-        self.codes, self.goal = x.codes.astype(np.float64), goal
-        self.sensitivity = goal.importance.sum(axis=0)
-        self.shares = goal.importance / self.sensitivity
-        inputs, outputs = goal.weights.shape
-        centred, active = self.codes - self.codes.mean(axis=0), (x.codes > x.codes.min(axis=0)).mean(axis=0)
-        varies = active > 0
-        original = goal.weights.T * x.scale * varies
-        residual = goal.sums - centred @ original.T
-        shared = outputs * inputs**2 > _OWN_COVARIANCE_CELLS
-        shares = self.shares.mean(axis=1, keepdims=True) if shared else self.shares
-        count = 1 if inputs <= _MOST_INPUTS_TOGETHER else -(-inputs // _BLOCK_INPUTS)
-        usual = self.shares.mean(axis=1)
+        self.goal, self.sensitivity = goal, goal.importance.sum(axis=0)
+        shares, (inputs, outputs) = goal.importance / self.sensitivity, goal.weights.shape
+        usual = shares.mean(axis=1)
         kept, chances = systematic_sample(usual * max(_ROWS_AN_EFFECTIVE_ROW / (usual @ usual), _FEWEST_ROWS))
-        centred, residual, shares = centred[kept], residual[kept], shares[kept] / chances[:, None]
+        count = 1 if inputs <= _MOST_INPUTS_TOGETHER else -(-inputs // _BLOCK_INPUTS)
+        runs = [slice(n * inputs // count, (n + 1) * inputs // count) for n in range(count)]
+        seen = [_Inputs.of(x.codes.T[lanes], x.bits[lanes], shares, kept) for lanes in runs]
+        # For each output, the means on the rows that matter to it.
+        self.mean_sums, self.mean_codes = (shares * goal.sums).sum(axis=0), np.hstack([s.means for s in seen])
+        original = goal.weights.T * x.scale * np.concatenate([s.varies for s in seen])
+        residual = goal.sums[kept]
+        for lanes, own in zip(runs, seen, strict=True):
+            residual -= own.centred.T @ original[:, lanes].T
+        shares = (usual[:, None] if outputs * inputs**2 > _OWN_COVARIANCE_CELLS else shares)[kept] / chances[
+            :, None
+        ]
         shares /= shares.sum(axis=0)
-        # Thinning may leave none of the light rows on which an input is active.
-        seldom = varies & ((active < _SELDOM_ACTIVE) | (np.ptp(centred, axis=0) == 0))
-        unseen = _UNSEEN_SHARE * 4.0**x.bits * seldom
         self.blocks: list[tuple[slice, _Block]] = []
-        for number in range(count):
-            lanes = slice(number * inputs // count, (number + 1) * inputs // count)
-            block = _Block(
-                centred[:, lanes], unseen[lanes], original[:, lanes], residual, shares, self.sensitivity
-            )
-            # What this block has undone, the next must not undo again.
-            residual -= centred[:, lanes] @ (block.ideal - original[:, lanes]).T
+        for lanes, own in zip(runs, seen, strict=True):
+            block = _Block(own.centred, own.unseen, original[:, lanes], residual, shares, self.sensitivity)
+            if lanes.stop < inputs:  # what this block has undone, the next must not undo again
+                residual -= own.centred.T @ (block.ideal - original[:, lanes]).T
             self.blocks.append((lanes, block))
         self.ideal = np.hstack([block.ideal for _, block in self.blocks])  # [output, input]
         self.curvature = np.hstack([block.curvature for _, block in self.blocks])
@@ -190,4 +210,4 @@ class Rounder:
 
     def bias(self, weights: Floats, units: Floats) -> Floats:
         """The real bias that leaves no mean error beside these weights [output, input]."""
-        return np.asarray((self.shares * (self.goal.sums - self.codes @ weights.T * units)).sum(axis=0))
+        return np.asarray(self.mean_sums - np.vecdot(self.mean_codes, weights) * units)

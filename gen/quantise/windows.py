@@ -82,11 +82,14 @@ class Spread:
         # A constant is measured by its own size, or its code would be of any length.
         extent = high - low if high - low > 1e-13 * abs(high) else abs(high)
         coarsest = np.ceil(np.log2(max(extent, 1e-300)) - np.log2(units))
-        # A declared range may be vastly wider than the rows, which must still be told apart.
+        return np.asarray(np.ldexp(units, np.maximum(coarsest - self._octaves, 0).astype(int)))
+
+    @cached_property
+    def _octaves(self) -> Floats:
+        """A declared range may be vastly wider than the rows, which must still be told apart."""
         gaps = np.sort(np.diff(self.levels))
         spread = np.log2(gaps.sum() / gaps[len(gaps) // 16]) if len(gaps) else 0
-        count = int(np.clip(spread + _BITS_OF_THE_BULK, _USUAL_BITS, MAX_BITS))
-        return np.asarray(np.ldexp(units, np.maximum(coarsest - np.arange(count), 0).astype(int)))
+        return np.arange(float(int(min(max(spread + _BITS_OF_THE_BULK, _USUAL_BITS), MAX_BITS))))
 
     def saturation(self, low: Floats, high: Floats) -> Floats:
         below, above = (

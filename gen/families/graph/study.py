@@ -21,7 +21,7 @@ from netlathe.gen.quantise.importance import decision_gradients, for_rare_classe
 from netlathe.gen.quantise.rescaling import moments
 from netlathe.gen.quantise.rounding import Goal
 from netlathe.gen.quantise.windows import Spread
-from netlathe.reference.arrays import Codes, Floats, rms_by_column
+from netlathe.reference.arrays import Codes, Floats, cache_blocks, rms_by_column
 from netlathe.reference.models.activations import Activation
 from netlathe.reference.models.graph import Graph
 from netlathe.reference.models.nodes import INPUT, Apply, Node, Threshold
@@ -201,22 +201,24 @@ class Study:
 
     @cached_property
     def _gradients(self) -> _Gradients:
-        squares, at_inputs, seeds = self._zeros(), [], list(self._seeds())
+        squares, seeds = self._zeros(), list(self._seeds())
         at_peaks = {name: np.zeros(self._peaks[name].shape) for name in self.values if name in self._peaks}
+        at_inputs, steps = squares[INPUT], self.steps[INPUT]
+        if sampled := len(at_inputs) < len(self.rows.fit) * steps:
+            at_inputs = np.zeros((len(self.rows.fit) * steps, at_inputs.shape[1]))
         for rows in self.graph.chunks(len(self.rows.fit)):
-            total: Any = 0.0
             for gradients in self._backward(rows, seeds):
-                total = total + gradients[INPUT] ** 2
+                if sampled:
+                    at_inputs[rows.start * steps : rows.stop * steps] += gradients[INPUT] ** 2
                 for name, gradient in gradients.items():
                     sites, kept = self._at_sites(name, rows, gradient)
                     squares[name][sites] += kept**2
                     if name in at_peaks:
                         at_peaks[name][rows] += self._at_peaks(name, rows, gradient) ** 2
-            at_inputs.append(total)
         if self.looseness > 1:
             squares = _as_a_proof_sees(self.graph, squares, self.looseness)
-            at_inputs = [squares[INPUT]]
-        return _Gradients(squares, np.concatenate(at_inputs), at_peaks)
+            at_inputs = squares[INPUT]
+        return _Gradients(squares, at_inputs, at_peaks)
 
     def _floored(self, squares: Floats, weights: Floats) -> Floats:
         return np.asarray((squares + _FLOOR * squares.mean(axis=0) + _LEAST) * weights)
@@ -237,10 +239,14 @@ class Study:
 
     @cached_property
     def input_spreads(self) -> list[Spread]:
-        weights = self.rows.weights.repeat(self.steps[INPUT])[:, None]
-        importance = self._floored(self._gradients.at_inputs, weights)
-        lanes = (np.ascontiguousarray(each.T) for each in (by_step(self.graph, self.rows.fit), importance))
-        return list(map(Spread.of, *lanes))
+        weights, spreads = self.rows.weights.repeat(self.steps[INPUT])[:, None], list[Spread]()
+        values, squares = by_step(self.graph, self.rows.fit), self._gradients.at_inputs
+        for lanes in cache_blocks(values.shape[1], len(values)):
+            importance = self._floored(squares[:, lanes], weights)
+            spreads += map(
+                Spread.of, np.ascontiguousarray(values[:, lanes].T), np.ascontiguousarray(importance.T)
+            )
+        return spreads
 
     def _neurons_of(
         self, block: Block, values: Mapping[str, Floats], squares: Mapping[str, Floats], weights: Floats
