@@ -44,7 +44,7 @@ class _Effort(NamedTuple):
     looseness: float  # this and the next are those of `Options`
     headroom_bits: int
     close_enough: float  # between a passing noise and a failing one; a long proof's forecast is rougher
-    least_error: float  # of the limit: if a program so fine cannot be proven, the next effort will do better
+    least_share: float  # of the limits: if a program so fine cannot be proven, the next effort will do better
 
 
 # Each costs logic, so it is tried only where the one before leaves a loose bound. Set on networks of 5 layers.
@@ -59,17 +59,14 @@ class Trial:
     passes: bool
 
     @property
-    def worst(self) -> float:
-        return float(self.branching.difference.worst.max())
+    def share(self) -> float:
+        """How much of the limits the errors that were found take up."""
+        return self.over * _USUAL_SHARE
 
     @property
     def is_loose(self) -> bool:
         """Whether the proof alone kept the program so fine."""
-        return (
-            self.over < 1 / (LOOSEST * _USUAL_SHARE)
-            and self.noise < _COARSEST
-            and not self.branching.exhaustive
-        )
+        return self.share < 1 / LOOSEST and self.noise < _COARSEST and not self.branching.exhaustive
 
     @property
     def size(self) -> int:
@@ -122,7 +119,7 @@ class Search:
                 self._bisections[effort] = _Bisection(self, effort)
             if best := self._bisections[effort].coarsest():
                 found.append(best)
-            if (best and not best.is_loose) or all(trial.worst > 1 for trial in self.trials):
+            if (best and not best.is_loose) or all(trial.share > 1 for trial in self.trials):
                 break
         return min(found, key=lambda trial: trial.size, default=None)
 
@@ -173,7 +170,7 @@ class _Bisection:
         passed, close = self._passed, self.effort.close_enough
         coarser = [t for t in self.trials if not t.passes and (not passed or t.noise > passed.noise)]
         failed = min(coarser, key=lambda t: t.noise, default=None)
-        if failed and failed.worst < self.effort.least_error and self.effort != self.search.efforts[-1]:
+        if failed and failed.share < self.effort.least_share and self.effort != self.search.efforts[-1]:
             return None
         if passed and failed:
             return sqrt(passed.noise * failed.noise) if failed.noise > close * passed.noise else None

@@ -315,6 +315,14 @@ def test_a_deep_network_over_wide_ranges_is_proven_near_its_worst_error(tmp_path
     )
 
 
+def test_a_tight_tolerance_is_not_taken_for_a_hard_proof():
+    model, rows = mlp(random_layers([3, 8, 8, 1])), np.random.default_rng(0).uniform(-1, 1, (500, 3))
+    options = Options(max_errors={"y0": 5.0}, tolerance=0.01, keeps_tolerance=True)
+    search = provable.Search(model, rows, options, lambda program: program)
+    assert search.best()
+    assert not any(trial.branching.difference.many_boxes for trial in search.trials)
+
+
 def test_few_codes_are_all_checked_and_the_vhdl_agrees(tmp_path):
     model = mlp(random_layers([2, 5, 2]))
     folder = netlathe.generate(model, output=tmp_path, input_format="s6,0.05", max_error=["0.05", "y1=0.01"])
