@@ -13,9 +13,9 @@ CLASS = "class"
 ROWS_FOR_RANGES = 50_000
 
 
-def input_codes(model: Model, program: Program, rows: Floats) -> Codes:
-    """Rows in the model's column order as the port's codes."""
-    return program.input.encode(input_values(model, program, rows))
+def input_codes(model: Model, program: Program, rows: Floats, narrow: bool = False) -> Codes:
+    """Rows in the model's column order as the port's codes. `narrow` is that of `Port.encode`."""
+    return program.input.encode(input_values(model, program, rows), narrow)
 
 
 def input_values(model: Model, program: Program, rows: Floats) -> Floats:
@@ -45,8 +45,7 @@ def answers(
 ) -> tuple[Codes | None, Floats]:
     """The hardware's classes, if it is a classifier, and its numeric outputs, for the `counted` rows."""
     run_length = model.run_length if isinstance(model, Graph) else None
-    codes = program.input.encode(input_values(model, program, rows), narrow=True)
-    results = program.run(codes, run_length=run_length)[counted]
+    results = program.run(input_codes(model, program, rows, narrow=True), run_length=run_length)[counted]
     lanes = [program.output.names.index(name) for name in model.outputs if name in program.output.names]
     values = program.output.decode(results)[:, slice(None) if program.output.shape else lanes]
     return _recoded(

@@ -16,7 +16,7 @@ WORD_BITS = 62  # that compiled code can shift and add without overflow
 # (first, second, shift, opposite): `first + (second << shift)` of two variables, or the difference.
 Pair = tuple[int, int, int, int]
 Adder = tuple[Pair, int, int]  # with the greatest value of its wire, and the offset that this carries
-Search = Callable[..., tuple[list[Adder], list[list[int]]]]
+PairFinder = Callable[..., tuple[list[Adder], list[list[int]]]]
 
 
 class _Search(NamedTuple):
@@ -204,7 +204,7 @@ def find_pairs(
 
 
 @cache
-def compiled_find_pairs() -> Search:
+def compiled_find_pairs() -> PairFinder:
     """For arrays, and numbers within `WORD_BITS`."""
     import numba  # slow to import
     from numba.cpython.unsafe import numbers

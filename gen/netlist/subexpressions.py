@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 
 from netlathe.gen.digits import signed_digits
 from netlathe.gen.netlist.builder import Netlist
 from netlathe.gen.netlist.nodes import Wire
-from netlathe.gen.netlist.pairs import WORD_BITS, Adder, Search, compiled_find_pairs, find_pairs
+from netlathe.gen.netlist.pairs import WORD_BITS, Adder, PairFinder, compiled_find_pairs, find_pairs
 from netlathe.gen.netlist.sums import Term, difference
 
 Rows = list[tuple[list[Term], int]]
@@ -18,18 +18,19 @@ _ROUNDS = (200.0, 100.0, 50.0, 25.0, 12.0, 0.0)  # in LUTs saved. They change on
 _SUM_BITS = 20  # more than shared sums add to their inputs' and weights' widths
 
 
-class Block(NamedTuple):
+@dataclass(frozen=True)
+class Block:
     """Some inputs of a matrix, among which sharing is sought."""
 
     wires: Sequence[Wire]
     weights: Sequence[Sequence[int]]  # [output][input]
 
-    @property
+    @cached_property
     def stride(self) -> int:
         return 2 * max(abs(w).bit_length() + 1 for row in self.weights for w in row)
 
 
-def _pairs(block: Block, compiled: Search | None) -> tuple[list[Adder], list[list[int]]]:
+def _pairs(block: Block, compiled: PairFinder | None) -> tuple[list[Adder], list[list[int]]]:
     stride = block.stride
     digits = [
         (index, output * stride + shift, int(negative))

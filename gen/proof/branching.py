@@ -11,10 +11,8 @@ from netlathe.reference.arrays import Codes, Floats
 _FEW_CODES = 64  # checking so many takes about as long as bounding their box
 _CODES_AT_ONCE, _BOXES_AT_ONCE = 1 << 16, 512
 _MOST_CORNERS = 1 << 24  # coordinates of the boxes that are kept, which bounds the memory
-_FEWEST_SAMPLED, _ALWAYS_SAMPLED = (
-    64,
-    8,
-)  # boxes at each depth of a forecast; the worst few are followed for certain
+# Boxes at each depth of a forecast; the worst few are followed for certain.
+_FEWEST_SAMPLED, _ALWAYS_SAMPLED = 64, 8
 _FORECASTS = 8  # in the course of a proof
 _FORECAST_A_DEPTH = 1 / 7000  # of the proof's work
 # A box's descendants grow as about this power of its bound. With 2, most forecasts were several times too low.

@@ -12,7 +12,7 @@ from netlathe.gen.proof.floats import float_scores
 from netlathe.gen.proof.integers import IntegerRules
 from netlathe.gen.proof.pairing import Pairing, find_pairing
 from netlathe.gen.proof.stages import as_stages
-from netlathe.gen.proof.tape import Link, Tape, Unprovable, Value
+from netlathe.gen.proof.tape import Link, Tape, Unprovable, Value, width_shares
 from netlathe.gen.proof.zonotopes import Batch, Stage, bound_stages
 from netlathe.reference.arrays import Codes, Floats
 from netlathe.reference.models.base import Model
@@ -182,8 +182,7 @@ class Difference:
             bounds.append(batch.bounds.T)
             blames.append(batch.blame.T)
             self.work, self._batch = self.work + batch.work, min(max(batch.best_size, 1), _MOST_BOXES)
-        widths = (high - low) / np.maximum(self.high - self.low, 1)
-        by_width = widths / np.maximum(widths.sum(axis=1, keepdims=True), 1e-300)
+        by_width = width_shares(low.T, high.T, column(self.high - self.low)).T
         blame = np.nan_to_num(np.vstack(blames), posinf=0.0) + 1e-9 * by_width
         return np.nan_to_num(np.vstack(bounds), nan=np.inf), np.where(low < high, blame, -1).argmax(axis=1)
 

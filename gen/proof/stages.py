@@ -112,10 +112,10 @@ class _Builder:
         alone = np.arange(count)
         if pairing and (partner := core.partners[pairing.site]).result in self.places:
             paired, alone = np.flatnonzero(pairing.paired), np.flatnonzero(1 - pairing.paired)
-            sums += (
-                [self._paired(site, pairing, partner, paired).placed(paired, count)] if len(paired) else []
-            )
-        sums += [self._alone(hinge, site, sample, alone).placed(alone, count)] if len(alone) else []
+            if len(paired):
+                sums.append(self._paired(site, pairing, partner, paired).placed(paired, count))
+        if len(alone):
+            sums.append(self._alone(hinge, site, sample, alone).placed(alone, count))
         return _total(sums, 0.0)
 
     def stages(self) -> list[Stage]:

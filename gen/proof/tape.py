@@ -127,6 +127,12 @@ def _added(a: _Coefficients, b: _Coefficients, count: int) -> _Coefficients:
     return np.asarray(_dense(a, count) + _dense(b, count))
 
 
+def width_shares(low: Floats | Codes, high: Floats | Codes, extents: Floats) -> Floats:
+    """[input, box]: each input's part in a box's widths, which are measured against the domain's `extents`."""
+    widths = (high - low) / np.maximum(extents, 1)
+    return np.asarray(widths / np.maximum(widths.sum(axis=0), 1e-300))
+
+
 class Tape:
     """The values of both networks over some boxes of input codes."""
 
@@ -135,9 +141,8 @@ class Tape:
         self.values: list[Value] = []
         self.at_points = bool((low == high).all())
         self.slack, self.work, self.widest = 0.0, 0, 1
-        widths = (high - low) / np.maximum(extents, 1)
         # The shares of what cannot be traced to any input.
-        self.by_width = (widths / np.maximum(widths.sum(axis=0), 1e-300))[:, None]
+        self.by_width = width_shares(low, high, extents)[:, None]
         self.input = self.value([], (low + high) / 2, (high - low) / 2, (low, high))
 
     def value(

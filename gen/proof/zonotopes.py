@@ -36,6 +36,11 @@ class Block:
         return np.maximum(np.abs(self.weights), _SMALLEST)
 
     @cached_property
+    def underflows(self) -> Floats:
+        """[lane, 1]: how many times the smallest single a coefficient may lose in a product with these weights."""
+        return np.asarray((1 + self.magnitudes).sum(axis=1, keepdims=True))
+
+    @cached_property
     def singles(self) -> Singles:
         return self.weights.astype(np.float32)
 
@@ -109,7 +114,7 @@ class _Pass:
             if form := self.forms.get(block.source):
                 spread += block.magnitudes @ form.spread
                 roundings += len(form.spread) + form.own.stop
-                noise = noise + _SMALLEST * form.own.stop * (1 + block.magnitudes).sum(axis=1, keepdims=True)
+                noise = noise + _SMALLEST * form.own.stop * block.underflows
         self.work += _WORK_A_CALL + _WORK_A_LANE * centre.size
         return centre, spread, noise + _ROUNDING * roundings * spread
 

@@ -182,16 +182,16 @@ class Rounder:
         kept, chances = systematic_sample(usual * max(_ROWS_AN_EFFECTIVE_ROW / (usual @ usual), _FEWEST_ROWS))
         count = 1 if inputs <= _MOST_INPUTS_TOGETHER else -(-inputs // _BLOCK_INPUTS)
         runs = [slice(n * inputs // count, (n + 1) * inputs // count) for n in range(count)]
-        seen = [_Inputs.of(x.codes.T[lanes], x.bits[lanes], shares, kept) for lanes in runs]
+        bits = x.bits
+        seen = [_Inputs.of(x.codes.T[lanes], bits[lanes], shares, kept) for lanes in runs]
         # For each output, the means on the rows that matter to it.
         self.mean_sums, self.mean_codes = (shares * goal.sums).sum(axis=0), np.hstack([s.means for s in seen])
         original = goal.weights.T * x.scale * np.concatenate([s.varies for s in seen])
         residual = goal.sums[kept]
         for lanes, own in zip(runs, seen, strict=True):
             residual -= own.centred.T @ original[:, lanes].T
-        shares = (usual[:, None] if outputs * inputs**2 > _OWN_COVARIANCE_CELLS else shares)[kept] / chances[
-            :, None
-        ]
+        shared = outputs * inputs**2 > _OWN_COVARIANCE_CELLS
+        shares = (usual[:, None] if shared else shares)[kept] / chances[:, None]
         shares /= shares.sum(axis=0)
         self.blocks: list[tuple[slice, _Block]] = []
         for lanes, own in zip(runs, seen, strict=True):

@@ -89,7 +89,7 @@ class Spread:
         """A declared range may be vastly wider than the rows, which must still be told apart."""
         gaps = np.sort(np.diff(self.levels))
         spread = np.log2(gaps.sum() / gaps[len(gaps) // 16]) if len(gaps) else 0
-        return np.arange(float(int(min(max(spread + _BITS_OF_THE_BULK, _USUAL_BITS), MAX_BITS))))
+        return np.arange(int(np.clip(spread + _BITS_OF_THE_BULK, _USUAL_BITS, MAX_BITS)), dtype=np.float64)
 
     def saturation(self, low: Floats, high: Floats) -> Floats:
         below, above = (
