@@ -49,6 +49,10 @@ class Budget:
         # Whoever sets a limit on LUTs has decided how much of the chip the core gets.
         return round(whole * DEFAULT_SHARE) if resource in ("lut", "ff") and self.lut is None else whole
 
+    @property
+    def is_boundless(self) -> bool:
+        return all(self.limit(resource) is None for resource in _NOUNS)
+
     def excesses(self, used: Resources) -> Iterator[Excess]:
         for resource in _NOUNS:
             cells = self.device.logic_cells(used) if resource == "lut" else None

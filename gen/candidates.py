@@ -11,7 +11,7 @@ from netlathe.gen.core import Core
 from netlathe.gen.devices import MULTIPLIERS_FOR_A_FAMILY, Device
 from netlathe.gen.digits import digit_counts
 from netlathe.gen.folded.program import Plan
-from netlathe.gen.folded.schedule import fold
+from netlathe.gen.folded.schedule import Folding, fold
 from netlathe.gen.parallel import schedule_parallel
 from netlathe.reference import operations as ops
 from netlathe.reference.arrays import integer_type
@@ -69,23 +69,32 @@ class Foldings:
     budget: Budget
     mhz: float
     stream_bits: int | None
-    _cores: dict[int, Core] = field(default_factory=dict, init=False)
+    _folded: dict[int, Folding] = field(default_factory=dict, init=False)
+
+    def _folding(self, multipliers: int) -> Folding:
+        if multipliers not in self._folded:
+            device = _in_logic(self.budget.device) if self.budget.dsp == 0 else self.budget.device
+            self._folded[multipliers] = fold(self.plan, device, self.mhz, multipliers, self.stream_bits)
+        return self._folded[multipliers]
 
     def core(self, multipliers: int) -> Core:
-        if multipliers not in self._cores:
-            device = _in_logic(self.budget.device) if self.budget.dsp == 0 else self.budget.device
-            self._cores[multipliers] = fold(self.plan, device, self.mhz, multipliers, self.stream_bits)
-        return self._cores[multipliers]
+        return self._folding(multipliers).core
+
+    def interval(self, multipliers: int) -> int:
+        return self._folding(multipliers).interval
 
     def with_spare_dsps(self, multipliers: int) -> Core:
         """The core with its other products in DSP blocks too, if the budget has them to spare."""
         plain = self.core(multipliers)
-        core = fold(self.plan, self.budget.device, self.mhz, multipliers, self.stream_bits, spare_dsps=True)
+        spare = fold(self.plan, self.budget.device, self.mhz, multipliers, self.stream_bits, spare_dsps=True)
+        if spare.machine.netlist.multipliers == self._folding(multipliers).machine.netlist.multipliers:
+            return plain
+        core = spare.core
         worse = self.budget.excess(core.estimate) or core.interval_cycles > plain.interval_cycles * _AS_FAST
         return plain if worse else core
 
     def fits(self, multipliers: int) -> bool:
-        return not self.budget.excess(self.core(multipliers).estimate)
+        return self.budget.is_boundless or not self.budget.excess(self.core(multipliers).estimate)
 
     @cached_property
     def sizes(self) -> list[int]:
@@ -97,7 +106,7 @@ class Foldings:
     def smallest_within(self, interval: float, most: int = _MOST_MULTIPLIERS) -> int | None:
         """The fewest multipliers that take a sample this often."""
         sizes = [size for size in self.sizes if size <= most]
-        place = bisect_left(sizes, True, key=lambda size: self.core(size).interval_cycles <= interval)
+        place = bisect_left(sizes, True, key=lambda size: self.interval(size) <= interval)
         return sizes[place] if place < len(sizes) else None
 
     def fastest(self, most: int | None = None) -> int | None:
@@ -105,11 +114,12 @@ class Foldings:
         dsps = self.budget.limit("dsp")
         most = most or (MULTIPLIERS_FOR_A_FAMILY[self.budget.device.family] if dsps is None else dsps)
         sizes = [size for size in self.sizes if size <= (most or _MOST_MULTIPLIERS)]
-        place = bisect_left(sizes, True, key=lambda size: not self.fits(size))
+        all_fit = sizes and self.fits(sizes[-1])
+        place = len(sizes) if all_fit else bisect_left(sizes, True, key=lambda size: not self.fits(size))
         # Memories round up differently at each size, so one that does not fit may have a neighbour that does.
         fitting = [size for size in sizes[max(place - 1, 0) : place + 3] if self.fits(size)]
         if not fitting:
             return None
-        best = min(fitting, key=lambda size: self.core(size).interval_cycles)
-        fewer = self.smallest_within(self.core(best).interval_cycles * _AS_FAST, best)
+        best = min(fitting, key=self.interval)
+        fewer = self.smallest_within(self.interval(best) * _AS_FAST, best)
         return fewer if fewer and self.fits(fewer) else best

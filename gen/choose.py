@@ -3,7 +3,8 @@
 import logging
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cached_property
+from typing import Literal
 
 from msgspec import structs
 
@@ -20,7 +21,7 @@ from netlathe.gen.core import Core
 from netlathe.gen.folded.program import Plan
 from netlathe.gen.options import Options
 from netlathe.gen.schedule import FOLD_ABOVE_LUTS, Schedule
-from netlathe.gen.search import Quantised
+from netlathe.gen.search import Quantised, TooLarge
 from netlathe.gen.wiring import Beats
 from netlathe.reference import operations as ops
 from netlathe.reference.errors import CheckError
@@ -46,12 +47,33 @@ class Chooser:
         clock: float | None,
     ) -> None:
         self.wanted, self.budget, self.clock = wanted, budget, clock
+        self._quantise, self._options = quantise, options
+        self._priced: dict[str, Quantised] = {}
+
+    def _made(self, pricing: Literal["digits", "bits"], most_luts: int | None = None) -> Quantised:
+        if pricing not in self._priced:
+            self._priced[pricing] = self._quantise(
+                replace(self._options, pricing=pricing, most_luts=most_luts)
+            )
+        return self._priced[pricing]
+
+    def for_adders(self) -> Quantised:
+        return self._made("digits")
+
+    def for_memory(self) -> Quantised:
+        options = self._options
         same = options.tolerance == 0 or None not in (options.weight_bits, options.activation_bits)
-        priced = cache(lambda pricing: quantise(replace(options, pricing=pricing)))
-        self.for_adders: Callable[[], Quantised] = lambda: priced("digits")
-        self.for_memory: Callable[[], Quantised] = lambda: priced(
-            "digits" if same and not wanted.reloadable else "bits"
-        )
+        return self._made("digits" if same and not self.wanted.reloadable else "bits")
+
+    def _unrollable(self, budget: Budget) -> Program | Excess:
+        """The program to unroll, unless it is plainly too large."""
+        if not (most := budget.limit("lut")):
+            return self.for_adders().program
+        try:
+            least = least_unrolled_luts(program := self._made("digits", most).program)
+        except TooLarge as found:
+            least = found.least_luts
+        return Excess("lut", least, most, at_least=True) if least > most else program
 
     def _hopping(self, made: Quantised) -> Quantised:
         if made.program.hop == self.wanted.hop:
@@ -76,9 +98,8 @@ class Chooser:
         return self.for_memory() if core.arch == "folded" else stages
 
     def parallel(self, budget: Budget) -> Core | Excess:
-        program = self.for_adders().program
-        if (most := budget.limit("lut")) and (least := least_unrolled_luts(program)) > most:
-            return Excess("lut", least, most, at_least=True)
+        if isinstance(program := self._unrollable(budget), Excess):
+            return program
         core = unrolled(program, budget, self.clock or budget.device.default_mhz, self.wanted.stream_bits)
         return budget.excess(core.estimate) or core
 
@@ -149,10 +170,13 @@ class Chooser:
         budget = replace(self.budget, lut=FOLD_ABOVE_LUTS) if unlimited else self.budget
         if too_many_to_unroll(weights, budget.limit("lut") or 0):
             _log.info(f"The model has {weights:,} weights, far too many to unroll, so the core is folded.")
-        elif not any(isinstance(op, ops.Iterate) for op in self.for_adders().program.operations):
-            if isinstance(core := self.parallel(budget), Core):
-                return self.for_adders(), core
-            _log.info(f"Unrolled, the core would take {core.amount}, so it is folded.")
+            return self.folded()
+        program = self._unrollable(budget)
+        if isinstance(program, Program) and any(isinstance(op, ops.Iterate) for op in program.operations):
+            return self.folded()
+        if isinstance(core := program if isinstance(program, Excess) else self.parallel(budget), Core):
+            return self.for_adders(), core
+        _log.info(f"Unrolled, the core would take {core.amount}, so it is folded.")
         return self.folded()
 
 

@@ -30,6 +30,8 @@ class Options:
     activation_bits: int | None = None
     # Unrolled, a weight costs an adder for each signed digit; in a memory, it costs its bits.
     pricing: Literal["digits", "bits"] = "digits"
+    # If set, a search for unrolled widths ends with `TooLarge` once it is plain that no core will be this small.
+    most_luts: int | None = field(default=None, compare=False)
     device: Device = DEVICES["xc7"]
     seed: int = 0
     reloadable: bool = False  # a layer's neurons share their formats, which leave room for other weights

@@ -54,7 +54,7 @@ def _other_part(foldings: Foldings, multipliers: int) -> list[str]:
 def _what_fits(foldings: Foldings, by_interval: bool, most: int | None = None) -> list[str]:
     if not (size := foldings.fastest(most)):
         return []
-    clocks = foldings.core(size).interval_cycles
+    clocks = foldings.interval(size)
     return [
         f"--interval {clocks}" if by_interval else f"--multipliers {size} (a sample every {clocks:,} clocks)"
     ]
@@ -121,7 +121,7 @@ def unrolled_too_large(excess: Excess, foldings: Foldings, interval: int | None)
 
 
 def too_slow(foldings: Foldings, interval: int) -> CheckError:
-    least = min(foldings.core(size).interval_cycles for size in foldings.sizes[-3:])
+    least = min(map(foldings.interval, foldings.sizes[-3:]))
     return CheckError(
         f"--interval {interval} cannot be met by a folded core: the fastest takes a sample every {least:,} clocks.\n"
         f"Use --interval {least}, or --arch parallel."

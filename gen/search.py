@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from math import sqrt
 
 import numpy as np
 
 from netlathe.gen.adjustable import adjustable_lowering, at_all_thresholds
 from netlathe.gen.balancing import balanced
+from netlathe.gen.candidates import least_unrolled_luts
 from netlathe.gen.families import exact_program, has_uniform_widths, lowering_for
 from netlathe.gen.folded.schedule import schedule_folded
 from netlathe.gen.graph.int8_ports import needs_no_rounding
@@ -41,6 +42,13 @@ _WITH_FIXED_WIDTH = 1.15  # the free widths may add this much to the error that 
 class Quantised:
     program: Program
     fidelity: Fidelity | None  # none for a refitted network, which does not try to follow the float model
+
+
+@dataclass
+class TooLarge(Exception):
+    """Any unrolled core would take more than `Options.most_luts`."""
+
+    least_luts: int
 
 
 @dataclass(frozen=True)
@@ -85,6 +93,15 @@ def _search(attempt_at: Callable[[float], _Trial], limit: float) -> _Trial:
             break
         noise = following
     return passed or trial
+
+
+def _while_it_may_fit(attempt_at: Callable[[float], _Trial], options: Options, noise: float) -> _Trial:
+    """A trial with hardly a bit to spare is about as small as the last will be."""
+    trial = attempt_at(noise)
+    spent = max(trial.verdict.bound, 2 * trial.verdict.overall) >= options.tolerance
+    if options.most_luts and spent and (least := least_unrolled_luts(trial.program)) > options.most_luts:
+        raise TooLarge(least)
+    return trial
 
 
 def _with_uniform_widths(
@@ -167,7 +184,7 @@ def _quantise(model: Model, judge: Judge, options: Options) -> Quantised:
             )
     attempt_at = trials(options)
     if not options.fixes_a_width:
-        best = _search(attempt_at, options.tolerance)
+        best = _search(partial(_while_it_may_fit, attempt_at, options), options.tolerance)
         if best.verdict.bound > options.tolerance:
             best = _unpriced(trials, options) or best
         if best.verdict.bound > options.tolerance:

@@ -13,9 +13,9 @@ Codes = NDArray[Any]
 _CELLS_IN_CACHE = 1 << 16
 
 
-def cache_blocks(rows: int, width: int) -> Iterator[slice]:
-    """Runs of rows so short that a chain of NumPy calls on one stays in the processor's cache."""
-    each = _CELLS_IN_CACHE // max(width, 1) + 16
+def cache_blocks(rows: int, width: int, times: int = 1, least: int = 16) -> Iterator[slice]:
+    """Runs of rows so short that a chain of NumPy calls on one stays in the processor's cache, or `times` as long."""
+    each = _CELLS_IN_CACHE * times // max(width, 1) + least
     return (slice(start, start + each) for start in range(0, rows, each))
 
 

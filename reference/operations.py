@@ -17,6 +17,7 @@ from msgspec import Meta, Struct
 from netlathe.reference.arrays import Codes, Floats, cache_blocks, integer_type
 from netlathe.reference.curves import Curve, Probe
 from netlathe.reference.ports import Span, hull
+from netlathe.reference.threads import in_threads
 
 _BLOCKS_A_PRODUCT = 8  # a matrix product is quickest on more columns than fit the nearest cache
 _MOST_ENTRIES_LISTED = 1 << 16
@@ -94,9 +95,11 @@ def _product_kernel(matrix: Matrix, magnitude: int) -> Kernel:
         return lambda x: gains * x[lanes].astype(kind, copy=False)
 
     def in_blocks(x: Codes) -> Codes:
-        total: Codes = np.empty((len(weights), x.shape[1]), kind)
-        for columns in cache_blocks(x.shape[1], len(x) // _BLOCKS_A_PRODUCT):
+        def fill(columns: slice) -> None:
             total[:, columns] = weights @ x[:, columns].astype(exact, copy=False)
+
+        total: Codes = np.empty((len(weights), x.shape[1]), kind)
+        in_threads(fill, cache_blocks(x.shape[1], len(x), _BLOCKS_A_PRODUCT))
         return total
 
     if exact is not object:
@@ -171,6 +174,10 @@ class Affine(Operation, frozen=True, kw_only=True):
     def kernel(self, magnitude: int) -> Kernel:
         product, bias = _product_kernel(self.weights, magnitude), _column(self.bias, magnitude)
         return lambda x: product(x) + bias
+
+    def bind(self, sources: Sequence[Spans]) -> Kernel:
+        """The product converts its factors a block at a time, so they need no wider copy."""
+        return self.kernel(self.magnitude(sources))
 
 
 class BlockAffine(Operation, frozen=True, kw_only=True):

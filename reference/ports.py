@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType, structs
 
 from netlathe.reference.arrays import Codes, Floats, cache_blocks, integer_type, to_codes
 from netlathe.reference.errors import InputError
+from netlathe.reference.threads import in_threads
 
 MAX_FORMAT_BITS = 64
 _EXACT_BITS = 53
@@ -239,31 +240,40 @@ class Port(Struct, frozen=True, omit_defaults=True):
         """Samples [row, value] in the model's order, as [row and step, field]."""
         return values[:, self.order].reshape(-1, len(self.fields)) if self.shape else values
 
-    def encode(self, values: Floats, narrow: bool = False) -> Codes:
-        """Codes [row, step and field] for values given as [row, value] in the model's order.
+    def encode(self, values: Floats) -> Codes:
+        """Codes [row, step and field] for values given as [row, value] in the model's order."""
+        return self.encoder(narrow=False)(values)
 
-        With `narrow` they have 32 bits where that is enough, as an operation's results do.
-        """
-        steps = self.by_step(values)
+    def encoder(self, narrow: bool = True) -> Callable[[Floats], Codes]:
+        """`encode`, for many calls. `narrow` codes have 32 bits where that is enough, as an operation's results do."""
         if max(field.bits for field in self.fields) > _EXACT_BITS:
-            codes = _stack([field.encode(column) for field, column in zip(self.fields, steps.T, strict=True)])
+
+            def coded(steps: Floats) -> Codes:
+                # Column-major, which is how the evaluator reads it.
+                return np.stack([f.encode(column) for f, column in zip(self.fields, steps.T, strict=True)]).T
+
         else:  # all the fields at once
-            scale, offset, low, high = np.array([(f.scale, f.offset, *f.span) for f in self.fields]).T
+            scale, offset, low, high = np.array([(f.scale, f.offset, *f.span) for f in self.fields]).T.copy()
             kind = integer_type(max(-low.min(), high.max())) if narrow else np.int64
-            codes = np.empty(steps.shape, kind, order="F")
-            for rows in cache_blocks(*steps.shape):
-                nearest = _nearest(steps[rows], scale, offset)
-                # Converting them on the way into a column-major array takes several times as long.
-                codes[rows] = nearest.clip(low, high, out=nearest).astype(kind)
-        return codes.reshape(len(values), self.steps * len(self.fields))
+
+            def coded(steps: Floats) -> Codes:
+                def fill(rows: slice) -> None:
+                    nearest = _nearest(steps[rows], scale, offset)
+                    # Converting them on the way into a column-major array takes several times as long.
+                    codes[rows] = nearest.clip(low, high, out=nearest).astype(kind)
+
+                codes: Codes = np.empty(steps.shape, kind, order="F")
+                in_threads(fill, cache_blocks(*steps.shape))
+                return codes
+
+        return lambda values: coded(self.by_step(values)).reshape(len(values), self.steps * len(self.fields))
 
     def decode(self, codes: Codes) -> Floats:
         """The inverse of `encode`."""
-        columns = zip(self.fields, codes.reshape(len(codes) * self.steps, len(self.fields)).T, strict=True)
-        values = _stack([field.decode(column) for field, column in columns]).reshape(codes.shape)
+        values: Floats = codes.reshape(len(codes) * self.steps, len(self.fields)).astype(
+            np.float64, order="F"
+        )
+        values *= [field.scale for field in self.fields]
+        values += [field.offset for field in self.fields]
+        values = values.reshape(codes.shape)
         return values[:, self.order.argsort(axis=None)] if self.shape else values
-
-
-def _stack(columns: Sequence[Codes]) -> Codes:
-    # Column-major, which is how the evaluator reads it.
-    return np.stack(columns).T

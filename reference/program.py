@@ -1,14 +1,16 @@
 """The integer program, which alone defines the hardware's answers, and its evaluator."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 from msgspec import Struct
 
-from netlathe.reference.arrays import Codes
-from netlathe.reference.operations import AnyOperation, Spans
+from netlathe.reference.arrays import Codes, Floats
+from netlathe.reference.operations import AnyOperation, Delay, Spans
 from netlathe.reference.ports import Port
 from netlathe.reference.streams import Count, Recurrence, StreamOperation
+from netlathe.reference.threads import in_threads
 
 INPUT = "input"
 _CODES_PER_CHUNK = 1 << 17  # keeps the widest value in the processor's cache
@@ -58,7 +60,16 @@ class Program(Struct, frozen=True, dict=True, omit_defaults=True):
 
         `value` names an inner value to return in place of the result. There is a reset every `run_length` samples.
         """
-        value = value or self.result
+        return self._run(len(codes), codes.__getitem__, value or self.result, run_length)
+
+    def run_on_values(self, values: Floats, run_length: int | None = None) -> Codes:
+        """`run`, on the codes that the input port gives these values, which are never all held at once."""
+        encode = self.input.encoder()
+        return self._run(len(values), lambda rows: encode(values[rows]), self.result, run_length)
+
+    def _run(
+        self, samples: int, codes_of: Callable[[slice], Codes], value: str, run_length: int | None
+    ) -> Codes:
         operations = [op.in_runs(run_length) if isinstance(op, Recurrence) else op for op in self.operations]
         kernels = [op.bind([self.spans[source] for source in op.sources]) for op in operations]
         last_reader = {source: op.name for op in self.operations for source in op.sources} | {value: ""}
@@ -68,16 +79,20 @@ class Program(Struct, frozen=True, dict=True, omit_defaults=True):
             self.lengths[value],
             self._samples_per_chunk(run_length or 1),
         )
-        results = np.empty((lanes, len(codes) * steps), dtype=object if wide else np.int64)
-        for start in range(0, len(codes), chunk):
-            values = {INPUT: codes[start : start + chunk].reshape(-1, len(self.input.fields)).T}
+        results = np.empty((lanes, samples * steps), dtype=object if wide else np.int64)
+
+        def evaluate(start: int) -> None:
+            values = {INPUT: codes_of(slice(start, start + chunk)).reshape(-1, len(self.input.fields)).T}
             for operation, kernel in zip(self.operations, kernels, strict=True):
                 values[operation.name] = kernel(*(values[source] for source in operation.sources))
                 for source in set(operation.sources):
                     if last_reader[source] == operation.name:
                         del values[source]
             results[:, start * steps : (start + chunk) * steps] = values[value]
-        return results.T.reshape(len(codes), steps * lanes)
+
+        has_state = any(isinstance(op, Delay | Recurrence) for op in operations)
+        list((map if has_state else in_threads)(evaluate, range(0, samples, chunk)))
+        return results.T.reshape(samples, steps * lanes)
 
     def _samples_per_chunk(self, run_length: int) -> int:
         largest = run_length * max(len(spans) * self.lengths[name] for name, spans in self.spans.items())

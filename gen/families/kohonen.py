@@ -14,7 +14,8 @@ from netlathe.gen.options import Options
 from netlathe.gen.quantise.draft import Draft, Value
 from netlathe.gen.quantise.importance import decision_gradients
 from netlathe.gen.quantise.outputs import OutputFormats, class_output
-from netlathe.gen.quantise.windows import Spread, balanced_step
+from netlathe.gen.quantise.spreads import Spreads
+from netlathe.gen.quantise.windows import balanced_step
 from netlathe.reference import operations as ops
 from netlathe.reference.arrays import Floats
 from netlathe.reference.curves import Curve
@@ -41,7 +42,7 @@ def _gradients(model: Kohonen, geometry: Geometry) -> Iterator[Floats]:
 
 def _with_outliers(
     model: Kohonen, geometry: Geometry, sensitivity: Sensitivity
-) -> tuple[Calibration, list[Spread]]:
+) -> tuple[Calibration, Spreads]:
     """Rows and spreads that reach past the reject distance, so that no input saturates before it is rejected."""
     rows, used = geometry.rows, geometry.scale != 0
     reach = _ROOM * (model.reject or 0)
@@ -51,7 +52,7 @@ def _with_outliers(
     outliers = np.where(rows.whole, [np.floor(outliers[0]), np.ceil(outliers[1])], outliers)
     importance = np.tile(_OUTLIER_SHARE * sensitivity.inputs.sum(axis=0), (2, 1))
     values, importance = np.vstack([geometry.features, outliers]), np.vstack([sensitivity.inputs, importance])
-    spreads = list(map(Spread.of, values.T, importance.T))
+    spreads = Spreads.of(values, importance)
     if not (source := rows.source):
         return replace(rows, given=np.vstack([rows.given, outliers])), spreads
     # Added at the end of the table, where a drifting column repeats its last value.

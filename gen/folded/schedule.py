@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from msgspec.structs import asdict
 
@@ -65,16 +66,26 @@ class Parts:
             | {top: text}
         )
 
+
+@dataclass(frozen=True)
+class Folding(Parts):
+    """A core whose cost is counted only when it is asked for, since that takes longer than laying it out."""
+
+    plan: Plan
+    values: Mapping[str, Vector]
+    multipliers: int
+    stream_bits: int | None
+
     @property
     def latency(self) -> int:
         return self.result.complete + self.beats.result + 1
 
-    def estimate(self, plan: Plan, values: Mapping[str, Vector]) -> Estimate:
+    def _estimate(self) -> Estimate:
         """A layer's clocks run from the end of the one before to its own, though their work overlaps."""
         parts = defaultdict(list, {name: [cost] for name, cost in costs.layer_costs(self.machine).items()})
         parts[_PORTS] += [self.beats.receiving_cost(self.sample.bits), self.result.cost, _STALLING]
-        ends = {op.layer: max(lane.ready for lane in values[op.name]) for op in plan.operations}
-        cycles = dict.fromkeys([_PORTS, *[LAYER] * bool(plan.jobs), *ends], 0)
+        ends = {op.layer: max(lane.ready for lane in self.values[op.name]) for op in self.plan.operations}
+        cycles = dict.fromkeys([_PORTS, *[LAYER] * bool(self.plan.jobs), *ends], 0)
         for name, end in ends.items():
             cycles[name] = max(min(end, self.result.complete) - sum(cycles.values()), 0)
         cycles[_PORTS] += self.latency - sum(cycles.values())
@@ -82,6 +93,24 @@ class Parts:
             LayerEstimate(name=name, cycles=count, **sum_of(parts[name])) for name, count in cycles.items()
         ]
         return total_estimate(layers, self.machine.device, costs.period(self.machine))
+
+    @property
+    def interval(self) -> int:
+        return self.machine.timetable.interval
+
+    @cached_property
+    def core(self) -> Core:
+        return Core(
+            "folded",
+            self.latency,
+            self.interval,
+            self._estimate(),
+            self.write_units,
+            multipliers=self.multipliers,
+            stream_bits=self.stream_bits,
+            weight_port=self.loading.port if self.loading else None,
+            image=self.loading.image if self.loading else (),
+        )
 
 
 def _handshakes(machine: Machine, beats: Beats, result: Result) -> dict[str, Wire]:
@@ -106,7 +135,7 @@ def fold(
     multipliers: int,
     stream_bits: int | None = None,
     spare_dsps: bool = False,
-) -> Core:
+) -> Folding:
     """With `spare_dsps`, products outside the array may take DSP blocks too."""
     program, machine = plan.program, Machine(device, mhz, spare_dsps)
     beats, units = Beats.of(program, stream_bits), min(multipliers, plan.most_units)
@@ -120,22 +149,12 @@ def fold(
     machine.begin("result", _PORTS)
     result = send_result(machine, program.output, beats, values[program.result], plan.spans[program.result])
     machine.begin("timetable", _PORTS)
-    parts = Parts(machine, beats, sample, result, loading, _handshakes(machine, beats, result))
+    handshakes = _handshakes(machine, beats, result)
     watch_values(machine, values)
-    return Core(
-        "folded",
-        parts.latency,
-        machine.timetable.interval,
-        parts.estimate(plan, values),
-        parts.write_units,
-        multipliers=units,
-        stream_bits=stream_bits,
-        weight_port=loading.port if loading else None,
-        image=loading.image if loading else (),
-    )
+    return Folding(machine, beats, sample, result, loading, handshakes, plan, values, units, stream_bits)
 
 
 def schedule_folded(
     program: Program, device: Device, mhz: float, multipliers: int = 1, stream_bits: int | None = None
 ) -> Core:
-    return fold(Plan.of(program), device, mhz, multipliers, stream_bits)
+    return fold(Plan.of(program), device, mhz, multipliers, stream_bits).core

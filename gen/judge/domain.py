@@ -32,14 +32,17 @@ _RAREST_FOR_NUMBERS = 1e-7
 _TAILS_SHARE = 1 / 8  # of a classifier's tolerance, for the rows beyond those that are made up
 
 
+def _on_grid(rows: Floats, steps: int) -> Codes:
+    """Which columns hold only multiples of one part in `steps`. A few rows rule out most."""
+    columns, start = np.arange(rows.shape[1]), 0
+    while len(columns) and start < len(rows):
+        some = rows[start : (start := start + min(4 * start + 4, _ROWS_FOR_GRIDS)), columns]
+        columns = columns[(np.rint(some * steps) / steps == some).all(axis=0)]
+    return np.isin(np.arange(rows.shape[1]), columns)
+
+
 def whole_columns(rows: Floats) -> Codes:
-    whole = np.ones(rows.shape[1], bool)
-    for start in range(0, len(rows), _ROWS_FOR_GRIDS):
-        some = rows[start : start + _ROWS_FOR_GRIDS]
-        whole &= (some == np.rint(some)).all(axis=0)
-        if not whole.any():
-            break
-    return whole
+    return _on_grid(rows, 1)
 
 
 def declared_ranges(
@@ -154,7 +157,8 @@ class Domain:
         some = rows[:: 1 + len(rows) // _ROWS_FOR_GRIDS]
         self._grids = 1.0 * whole_columns(rows)
         for steps in _GRIDS[1:]:
-            self._grids[(self._grids == 0) & (np.rint(some * steps) / steps == some).all(axis=0)] = steps
+            if not self._grids.all():
+                self._grids[(self._grids == 0) & _on_grid(some, steps)] = steps
         # Rows that are off the port's grid are rounded by it, and the rows made from them must be too.
         self._on_port = [n for n, number in self.formats.items() if not number.off_grid(some[:, n]).any()]
 

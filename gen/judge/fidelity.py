@@ -13,9 +13,9 @@ CLASS = "class"
 ROWS_FOR_RANGES = 50_000
 
 
-def input_codes(model: Model, program: Program, rows: Floats, narrow: bool = False) -> Codes:
-    """Rows in the model's column order as the port's codes. `narrow` is that of `Port.encode`."""
-    return program.input.encode(input_values(model, program, rows), narrow)
+def input_codes(model: Model, program: Program, rows: Floats) -> Codes:
+    """Rows in the model's column order as the port's codes."""
+    return program.input.encode(input_values(model, program, rows))
 
 
 def input_values(model: Model, program: Program, rows: Floats) -> Floats:
@@ -45,9 +45,14 @@ def answers(
 ) -> tuple[Codes | None, Floats]:
     """The hardware's classes, if it is a classifier, and its numeric outputs, for the `counted` rows."""
     run_length = model.run_length if isinstance(model, Graph) else None
-    results = program.run(input_codes(model, program, rows, narrow=True), run_length=run_length)[counted]
-    lanes = [program.output.names.index(name) for name in model.outputs if name in program.output.names]
-    values = program.output.decode(results)[:, slice(None) if program.output.shape else lanes]
+    results = program.run_on_values(input_values(model, program, rows), run_length)[counted]
+    place, values = (
+        {name: lane for lane, name in enumerate(program.output.names)},
+        program.output.decode(results),
+    )
+    lanes = [place[name] for name in model.outputs if name in place]
+    if not program.output.shape and lanes != list(range(values.shape[1])):
+        values = values[:, lanes]
     return _recoded(
         results[:, 0], program.output.fields[0].labels, model.labels
     ) if model.labels else None, values

@@ -8,12 +8,16 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from netlathe.gen.judge.domain import Domain
 from netlathe.reference.arrays import Codes, Floats, cache_blocks
+from netlathe.reference.threads import in_threads
 
 _WIDEST_JITTER = 0.5  # standard deviations
 _ROWS_AT_WIDEST = 600
+_LEAST_UNSEEN = 0.1  # columns for each row; with fewer, no white noise is added
+_WHITE_PERIOD = 2_097_143  # a prime, so that no two copies start at the same place
 _TAIL_JITTER = 0.6  # times the width, as a share of how far a value lies into its tail
 _TAIL_RATIO = 3.0  # between the chances of one level of a tail and the next
 _MOST_ROWS_A_LEVEL = 32
@@ -25,6 +29,21 @@ class Weighted(NamedTuple):
     weights: Floats  # the share of new rows that each stands for
 
 
+class Copies(NamedTuple):
+    """The random draws behind some noisy copies. Most copies near a rare class are dropped, so few are ever held."""
+
+    starts: Codes
+    others: Codes  # the noise is the stretch from here less that from `thirds`, times `gains`
+    thirds: Codes
+    gains: Floats
+    outwards: Floats  # times how far each value lies into its tail
+    white: Codes  # a place in the maker's white noise
+    swapped: Codes  # [copy, categorical column]: whether it takes the other stretch's category
+
+    def take(self, which: Codes | slice) -> "Copies":
+        return Copies(*(draws[which] for draws in self))
+
+
 def jitter_width(rows: Codes | int) -> Floats:
     """The fewer the real rows, the more noise it takes to fill the gaps between them."""
     return np.asarray(_WIDEST_JITTER * np.minimum(1.0, (_ROWS_AT_WIDEST / np.maximum(rows, 1)) ** 0.5))
@@ -34,6 +53,10 @@ class Maker:
     def __init__(self, rows: Floats, window: int, domain: Domain, generator: np.random.Generator) -> None:
         """`rows` are the distinct ones, or the whole of a series."""
         self.rows, self.window, self.domain, self.generator = rows, window, domain, generator
+        # With hardly more rows than columns, new rows also vary in directions that these do not.
+        unseen = min(rows.shape[1] / len(rows), _WIDEST_JITTER)
+        self._unseen = unseen * (unseen > _LEAST_UNSEEN)
+        self._white, self._white_used = np.empty(0, np.float32), 0
 
     def stretches(self, starts: Codes, length: int) -> Floats:
         return np.asarray(self.rows[starts[:, None] + np.arange(length)])
@@ -44,31 +67,52 @@ class Maker:
     def _any(self, count: int, length: int) -> Floats:
         return self.stretches(self._any_starts(count, length), length)
 
-    def noisy(self, starts: Codes, width: float, copies: Floats) -> None:
-        """Fill `copies` with the stretches from these starts, and noise of about `width` deviations.
+    def noisy(self, starts: Codes, width: float, length: int) -> Copies:
+        """Copies of the stretches from these starts, with noise of about `width` deviations.
 
         A model has usually been trained on these rows, and is surer of them than it will be of new ones. The
         noise is made of differences between stretches, so it keeps their correlations and constant columns.
         """
-        domain, generator, (count, length, columns) = self.domain, self.generator, copies.shape
+        generator, count = self.generator, len(starts)
         others, thirds = self._any_starts(count, length), self._any_starts(count, length)
         gains = width / np.sqrt(2) * generator.standard_normal((count, 1, 1))
-        # With hardly more rows than columns, new rows also vary in directions that these do not.
-        unseen = min(columns / len(self.rows), _WIDEST_JITTER)
         # Rows are far apart in a sparse or heavy tail, and a class's edge may lie in a gap between them.
         outwards = _TAIL_JITTER * width * generator.standard_normal((count, 1, 1))
-        for part in cache_blocks(count, length * columns):
-            bases, noise = self.stretches(starts[part], length), self.stretches(others[part], length)
-            noise -= self.stretches(thirds[part], length)
-            noise[:, :, domain.drifting] -= noise[:, :1, domain.drifting]
-            noise = noise * gains[part] + outwards[part] * domain.into_the_tails(bases)
-            if unseen > 0.1:
-                noise += generator.standard_normal(noise.shape, np.float32) * (unseen * self._deviations)
-            copies[part] = domain.like_the_rows(domain.reflected(noise + bases))
+        white = self._white_places(count, length * self.rows.shape[1])
         # Nothing lies between two categories, so a few copies take another row's.
-        for index in np.flatnonzero(domain.categorical):
-            origins = np.where(generator.random(count) < width**2 / 2, others, starts)
-            copies[:, :, index] = self.rows[origins[:, None] + np.arange(length), index]
+        swapped = width**2 / 2 > generator.random((np.count_nonzero(self.domain.categorical), count)).T
+        return Copies(starts, others, thirds, gains, outwards, white, swapped)
+
+    def _white_places(self, count: int, cells: int) -> Codes:
+        """Where the white noise of so many more copies starts. Past its period it is used again, in other columns."""
+        first, self._white_used = self._white_used, self._white_used + count * cells
+        if self._unseen:
+            if not first:
+                self._white = np.empty(_WHITE_PERIOD + cells, np.float32)
+            self.generator.standard_normal(dtype=np.float32, out=self._white[first : self._white_used])
+        return (first + cells * np.arange(count)) % _WHITE_PERIOD
+
+    def made(self, copies: Copies, length: int) -> Floats:
+        """The copies as stretches."""
+        domain, made = self.domain, np.empty((len(copies.starts), length, self.rows.shape[1]))
+        cells, categorical = length * self.rows.shape[1], np.flatnonzero(domain.categorical)
+        deviations = self._deviations if self._unseen else 0.0
+
+        def fill(part: slice) -> None:
+            starts, others, thirds, gains, outwards, white, swapped = copies.take(part)
+            bases, noise = self.stretches(starts, length), self.stretches(others, length)
+            categories = np.where(swapped[:, None], noise[:, :, categorical], bases[:, :, categorical])
+            noise -= self.stretches(thirds, length)
+            noise[:, :, domain.drifting] -= noise[:, :1, domain.drifting]
+            noise = noise * gains + outwards * domain.into_the_tails(bases)
+            if self._unseen:
+                white = sliding_window_view(self._white, cells)[white].reshape(noise.shape)
+                noise += white * (self._unseen * deviations)
+            made[part] = domain.like_the_rows(domain.reflected(noise + bases))
+            made[part, :, categorical] = categories
+
+        in_threads(fill, cache_blocks(len(made), cells))
+        return made
 
     @cached_property
     def _deviations(self) -> Floats:
@@ -86,16 +130,16 @@ class Maker:
         steps = stretches[at, middle, columns] - stretches[at, middle - 1, columns]
         stretches[at, middle:, columns] += (values[drifts] - steps)[:, None]
 
-    def _slopes(self, length: int) -> Floats:
-        """How a stretch's cells move with each column of its middle row, by regression: [column, row, column]."""
+    def _following(self, moves: Floats, length: int) -> Floats:
+        """How stretches' cells follow moves [stretch, column] of their middle rows, by regression on each column."""
         free = ~(self.domain.drifting | self.domain.categorical)
         some = self._any(min(_ROWS_FOR_SLOPES, _CELLS_FOR_SLOPES // (length * len(free)) + 2), length) * free
         some -= some.mean(axis=0)
         middle = some[:, self.window - 1]
-        slopes = (
-            np.tensordot(middle, some, (0, 0)) / np.maximum((middle**2).sum(axis=0), 1e-300)[:, None, None]
-        )
-        return np.asarray(slopes)
+        per_square = middle / np.maximum((middle**2).sum(axis=0), 1e-300)
+        # A wide table's slopes, which would be of every column on every other, are never formed.
+        found = np.linalg.multi_dot([moves, per_square.T, some.reshape(len(some), -1)])
+        return np.asarray(found.reshape(len(moves), length, -1))
 
     def in_the_tails(self, commonest: float, count: int) -> Weighted:
         """About `count` samples with a value that comes with a chance of `commonest` or less.
@@ -117,16 +161,18 @@ class Maker:
         if each < len(ends):
             places = ends * (each // 2) + columns % (each // 2)
         stretches = self._around_one_row(levels * repeats * each)
-        slopes = self._slopes(stretches.shape[1])
-        for level, chance in enumerate(np.sqrt(edges[:-1] * edges[1:])):
-            values = domain.passed_with(chance)[ends, columns]
-            for first in range(level * repeats * each, (level + 1) * repeats * each, each):
-                block, moves = stretches[first : first + each], np.zeros((each, len(slopes)))
-                moves[places, columns] = values - block[places, self.window - 1, columns]
-                # Columns that share a row may well pull the same way, and that is not done twice.
-                moved = block + np.tensordot(moves, slopes, 1) / -(-len(ends) // each)
-                block[:] = np.clip(moved, *domain.reach)
-                self._place(block, places, columns, values)
+        values = np.repeat(
+            [domain.passed_with(p)[ends, columns] for p in np.sqrt(edges[:-1] * edges[1:])], repeats, axis=0
+        )
+        which, moved = (
+            (np.arange(0, len(stretches), each)[:, None] + places).ravel(),
+            np.tile(columns, len(values)),
+        )
+        moves = np.zeros(stretches[:, 0].shape)
+        moves[which, moved] = values.ravel() - stretches[which, self.window - 1, moved]
+        # Columns that share a row may well pull the same way, and that is not done twice.
+        stretches = stretches + self._following(moves, stretches.shape[1]) / -(-len(ends) // each)
+        self._place(stretches := np.clip(stretches, *domain.reach), which, moved, values.ravel())
         return Weighted(domain.like_the_rows(stretches), np.repeat(-np.diff(edges) / repeats, repeats * each))
 
     def at_the_ends(self, count: int) -> Floats:

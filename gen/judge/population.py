@@ -7,8 +7,8 @@ import numpy as np
 
 from netlathe.gen.judge.domain import Domain
 from netlathe.gen.judge.far_samples import FarSamples, peaks_of
-from netlathe.gen.judge.made_up import Maker, jitter_width
-from netlathe.gen.judge.rare import COMMON, near_the_classes, rare_neighbourhoods, stretch_classes
+from netlathe.gen.judge.made_up import Copies, Maker, jitter_width
+from netlathe.gen.judge.rare import COMMON, class_gaps, near_the_classes, rare_neighbourhoods, stretch_classes
 from netlathe.gen.judge.repeats import Repeats, repeats_in
 from netlathe.gen.judge.runs import independent_domain
 from netlathe.gen.judge.tensors import affordable, by_field
@@ -138,29 +138,29 @@ class Population:
         most_real = np.minimum(np.bincount(of), np.where(strata == COMMON, self.most_real, np.inf))
         reals, times = np.minimum(wanted, most_real).astype(np.intp), np.where(strata == COMMON, 1, draws)
         made = (wanted - reals) * times
-        copies = np.empty((made.sum(), self.length, self.rows.shape[1]))
-        real, bases = [], []
-        for n, own in enumerate(np.split(copies, made.cumsum()[:-1])):
+        real, drawn = [], []
+        for n, number in enumerate(made):
             starts = self.starts[maker.generator.permutation(half[of == n])]
             real.append(starts[: reals[n]])
-            bases.append(np.resize(np.roll(starts, -reals[n]), len(own)))
-            maker.noisy(bases[-1], max(float(jitter_width(len(starts) * self.each)), self.least_jitter), own)
+            width = max(float(jitter_width(len(starts) * self.each)), self.least_jitter)
+            drawn.append(maker.noisy(np.resize(np.roll(starts, -reals[n]), number), width, self.length))
         weights, starts = shares / shares.sum() / wanted, np.concatenate(real)
-        noisy = Batch("copies", copies, (weights / times).repeat(made), np.concatenate(bases))
+        copies, theirs = (
+            Copies(*map(np.concatenate, zip(*drawn, strict=True))),
+            (weights / times).repeat(made),
+        )
+        if (first := made[times == 1].sum()) < len(theirs):
+            # Of the rest, only one in `draws` is kept: mostly those nearest to the rare classes.
+            gaps = class_gaps(self.model, copies.take(slice(first, None)), self.length, maker)
+            kept, thinned = near_the_classes(gaps, theirs[first:], strata[strata != COMMON], draws)
+            copies, theirs = (
+                copies.take(np.append(np.arange(first), first + kept)),
+                np.append(theirs[:first], thinned),
+            )
         return (
             Batch("real", maker.stretches(starts, self.length), weights.repeat(reals), starts),
-            self._nearest(noisy, made[times == 1].sum(), strata[strata != COMMON], draws),
+            Batch("copies", maker.made(copies, self.length), theirs, copies.starts),
         )
-
-    def _nearest(self, copies: Batch, first: int, labels: Codes, draws: int) -> Batch:
-        """From `first` on, only one copy in `draws` is kept: mostly those nearest to these classes."""
-        kind, stretches, weights, starts = copies
-        if first == len(weights):
-            return copies
-        count = (len(weights) - first) // draws
-        kept, theirs = near_the_classes(self.model, stretches[first:], weights[first:], labels, count)
-        kept = np.append(np.arange(first), first + kept)
-        return Batch(kind, stretches[kept], np.append(weights[:first], theirs), starts[kept])
 
     def unlike_the_rows(self, count: int, maker: Maker) -> Iterator[Batch]:
         """The rows that a sample of `count` would miss or misjudge."""

@@ -213,11 +213,13 @@ def calibration(given: Floats, options: Options, model: Model) -> Calibration:
     count, maker, domain = population.check_rows, population.judging, population.domain
     # Half of the copies around a class fall outside it, and a class may lose ten times the tolerance.
     rare_count = max(int(2 * DIFFERENCES_TO_COUNT * 10 / (options.tolerance or 100)), _RARE_CHECK_ROWS)
-    batches = [
-        *population.like_the_rows(held, count, rare_count, maker),
-        *population.unlike_the_rows(count, maker),
-    ]
-    check, groups = _joined(batches, model.window)
+    check, groups = _joined(
+        [
+            *population.like_the_rows(held, count, rare_count, maker),
+            *population.unlike_the_rows(count, maker),
+        ],
+        model.window,
+    )
     fit, weights = _fit_rows(population, fitted, options.seed)
     fit_features, check_features = (model.features(rows)[counted] for rows, counted in (fit, check))
     if model.is_plain:

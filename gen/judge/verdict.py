@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -13,12 +13,13 @@ from netlathe.gen.judge.rare import RARE_SHARE
 from netlathe.gen.judge.rows import Calibration, Group, Samples
 from netlathe.gen.judge.runs import in_runs, tipping
 from netlathe.gen.options import Options
-from netlathe.reference.arrays import Codes, Floats
+from netlathe.reference.arrays import Codes, Floats, cache_blocks
 from netlathe.reference.design import Fidelity
 from netlathe.reference.models.base import Model
 from netlathe.reference.models.graph import Graph
 from netlathe.reference.names import quoted
 from netlathe.reference.program import Program
+from netlathe.reference.threads import in_threads
 
 # What is allowed, in tolerances: of a class's decisions, as the mean error, and with an input at an end of its range.
 CLASS_TOLERANCES, MEAN_TOLERANCES, _END_TOLERANCES = 10, 0.2, 1.5
@@ -31,6 +32,7 @@ _USUAL_SWELLING = 2
 # Times the error; copies of a few rows miss regions, which their scatter does not show.
 _MOST_FOR_FEW_ROWS = 2.0
 _RUNS_THAT_KEEP_IT = 0.98
+_UNLIKE: tuple[Kind, ...] = "across", "ends"  # whose errors count against the outputs' range on those rows
 _UNSEEN_SHARE = 1e-3  # stands in for the share of a class that no row has
 
 
@@ -50,18 +52,25 @@ def _cluster_variances(group: Group, values: Floats, labels: Codes, size: int) -
     return np.asarray(np.bincount(clusters % size, sums**2, size), np.float64)
 
 
-def _upper(group: Group, values: Floats) -> tuple[Floats, Floats]:
-    """The weighted means of the check rows' `values` [row, output], and bounds that they should keep."""
-    order = np.argsort(group.origins, kind="stable")
-    firsts = np.flatnonzero(np.diff(group.origins[order], prepend=np.inf))
-    sums = values[group.rows[order]]
-    sums *= group.weights[order, None]
-    if len(firsts) < len(order):  # along the last axis, this is several times faster
-        sums = np.add.reduceat(np.ascontiguousarray(sums.T), firsts, axis=1).T
-    # As with Student's t, few real rows understate their own scatter.
-    real = np.count_nonzero(group.origins[order[firsts]] >= 0) or len(firsts)
-    errors = min(_LEAST_ERRORS + _ROWS_FOR_ONE_ERROR / real, _MOST_ERRORS)
-    return sums.sum(axis=0), sums.sum(axis=0) + errors * np.linalg.norm(sums, axis=0)
+class _Sample:
+    """A group as a cluster sample, in which the rows of one origin are a single draw."""
+
+    def __init__(self, group: Group) -> None:
+        order = np.argsort(group.origins, kind="stable")
+        self.rows, self.weights = group.rows[order], group.weights[order]
+        self.firsts = np.flatnonzero(np.diff(group.origins[order], prepend=np.inf))
+        # As with Student's t, few real rows understate their own scatter.
+        real = np.count_nonzero(group.origins[order[self.firsts]] >= 0) or len(self.firsts)
+        self.errors = min(_LEAST_ERRORS + _ROWS_FOR_ONE_ERROR / real, _MOST_ERRORS)
+
+    def upper(self, values: Floats) -> tuple[Floats, Floats]:
+        """The weighted means of the check rows' `values` [row, output], and bounds that they should keep."""
+        sums = values.T.take(self.rows, axis=1)  # along the last axis, all this is several times faster
+        sums *= self.weights
+        if len(self.firsts) < len(self.rows):
+            sums = np.add.reduceat(sums, self.firsts, axis=1)
+        means = sums.sum(axis=1)
+        return means, means + self.errors * np.sqrt(np.vecdot(sums, sums))
 
 
 class Judge:
@@ -78,6 +87,8 @@ class Judge:
         self.like, self.real = (
             g._replace(weights=g.weights / g.weights.sum()) for g in (like, self.groups["real"])
         )
+        self._like = _Sample(self.like)
+        self._unlike = {kind: _Sample(self.groups[kind]) for kind in _UNLIKE if kind in self.groups}
         self.classes = model.feature_classes(rows.check) if model.labels else None
         self.scores = model.scores(self.fed)[self.counted] if options.builds_scores(model) else None
         if self.scores is not None:
@@ -86,7 +97,11 @@ class Judge:
             for output, name in enumerate(model.outputs):
                 if number := options.output_formats.get(name):
                     self.scores[:, output] = np.clip(self.scores[:, output], *number.ends)
-            self.changes = self.scores - model.baseline(self.fed)[self.counted]
+            changes = self.scores - model.baseline(self.fed)[self.counted] if model.anchors else self.scores
+            self._ranges_there = {
+                kind: np.maximum(np.ptp(changes[sample.rows], axis=0), self.ranges)
+                for kind, sample in self._unlike.items()
+            }
 
     @cached_property
     def _spared(self) -> Codes:
@@ -124,7 +139,7 @@ class Judge:
 
         The losses are errors to this `power`.
         """
-        means, bounds = _upper(self.like, losses)
+        means, bounds = self._like.upper(losses)
         bounds = (
             bounds * np.clip((ROWS_THAT_COVER / self.rows.domain.rows) ** 0.5, 1, _MOST_FOR_FEW_ROWS) ** power
         )
@@ -184,44 +199,55 @@ class Judge:
                     f"where {CLASS_TOLERANCES} times the tolerance is allowed"
                 ),
             )
-        if across := self.groups.get("across"):
-            (figures["across_percent"],), (bound,) = _upper(across, differs)
+        if across := self._unlike.get("across"):
+            (figures["across_percent"],), (bound,) = across.upper(differs)
             yield bound, f"may change {bound:.3g}% of the decisions across the inputs' declared ranges"
 
-    def _rms_there(self, kind: Kind, squares: Floats) -> tuple[float, float]:
-        """The RMS error in percent on one kind of rows, against the outputs' range there; and its bound."""
-        group = self.groups[kind]
-        there = np.maximum(np.ptp(self.changes[group.rows], axis=0), self.ranges)
-        rms, bound = (np.sqrt(mean) * self.ranges / there for mean in _upper(group, squares))
-        return float(rms.max()), float(bound.max())
-
-    def _numbers(self, errors: Floats, figures: dict[str, float]) -> Iterator[tuple[float, str]]:
-        """`errors` are in percent of the outputs' ranges."""
-        squares, like = errors**2, self.like
+    def _errors(self, scores: Floats, outputs: slice) -> dict[str, float]:
+        """The greatest of each figure over some outputs, in percent of their ranges."""
+        assert self.scores is not None
+        like, ranges = self.like, self.ranges[outputs]
+        errors = np.subtract(scores[:, outputs], self.scores[:, outputs], order="F")
+        errors *= 100
+        errors /= ranges
+        squares, means = errors**2, errors.T.take(like.rows, axis=1) @ like.weights
         mean_square, bounds = self._overall(squares, 2)
         ordinary = np.concatenate([self.rows.groups[kind].rows for kind in ("real", "copies")])
-        figures["rms_percent"], figures["worst_percent"] = mean_square**0.5, np.abs(errors[ordinary]).max()
-        figures["overall"] = max(bounds.max() ** 0.5, figures.get("overall", 0))
-        yield bounds.max() ** 0.5, f"is {bounds.max() ** 0.5:.3g}% from the float model"
+        found: dict[str, Floats | float] = {
+            "rms_percent": mean_square**0.5,
+            "bound": bounds**0.5,
+            "worst_percent": np.abs(errors.T.take(ordinary, axis=1)),
+            "mean_percent": np.abs([means, self._with_repeats(errors, means)]),
+        }
         if self.rows.run_length and self._tipping.any():
             usual = np.median(self._by_run(squares).mean(axis=1), axis=0)
-            tipped = float((usual + self._tipping * np.sqrt(usual)).max() ** 0.5)
+            found["tipped"] = (usual + self._tipping[outputs] * np.sqrt(usual)) ** 0.5
+        if zero := self.groups.get("zero"):
+            found["zero_percent"] = np.abs(errors[zero.rows])
+        for kind, sample in self._unlike.items():
+            there = self._ranges_there[kind][outputs]
+            found[kind], found[f"{kind} bound"] = (np.sqrt(m) * ranges / there for m in sample.upper(squares))
+        return {name: float(np.max(figure)) for name, figure in found.items()}
+
+    def _numbers(self, scores: Floats, figures: dict[str, float]) -> Iterator[tuple[float, str]]:
+        parts = in_threads(partial(self._errors, scores), cache_blocks(*scores.T.shape))
+        worst = {name: float(np.max([part[name] for part in parts])) for name in parts[0]}
+        figures |= worst
+        figures["overall"] = max(bound := worst["bound"], figures.get("overall", 0))
+        yield bound, f"is {bound:.3g}% from the float model"
+        if (tipped := worst.get("tipped")) is not None:
             yield tipped, f"may tip the model's state onto another course, and so be {tipped:.3g}% from it"
-        means = like.weights @ errors[like.rows]
-        mean = figures["mean_percent"] = np.abs([means, self._with_repeats(errors, means)]).max()
+        mean = worst["mean_percent"]
         yield (
             mean / MEAN_TOLERANCES,
             (f"has a mean error of {mean:.3g}%, where {MEAN_TOLERANCES:g} of the tolerance is allowed"),
         )
-        if zero := self.groups.get("zero"):
-            error = figures["zero_percent"] = np.abs(errors[zero.rows]).max()
+        if (error := worst.get("zero_percent")) is not None:
             yield error, f"is {error:.3g}% from the float model at the all-zero input"
-        if "across" in self.groups:
-            rms, bound = self._rms_there("across", squares)
-            figures["across_percent"] = max(rms, figures.get("across_percent", 0))
-            yield bound, f"is {bound:.3g}% from the float model across the inputs' declared ranges"
-        if "ends" in self.groups:
-            rms, _ = self._rms_there("ends", squares)
+        if (across := worst.get("across bound")) is not None:
+            figures["across_percent"] = max(worst["across"], figures.get("across_percent", 0))
+            yield across, f"is {across:.3g}% from the float model across the inputs' declared ranges"
+        if (rms := worst.get("ends")) is not None:
             yield (
                 rms / _END_TOLERANCES,
                 f"is {rms:.3g}% from the float model at the ends of the inputs' ranges",
@@ -235,7 +261,7 @@ class Judge:
             given = np.minimum(np.asarray(classes), len(self.model.labels)).astype(np.intp)
             needs += self._decisions(self.classes, given, figures)
         if self.scores is not None:
-            needs += self._numbers(100 * (scores - self.scores) / self.ranges, figures)
+            needs += self._numbers(scores, figures)
         found = {name: float(figure) for name, figure in figures.items()}
         fidelity = Fidelity(
             rows=len(self.like.rows),

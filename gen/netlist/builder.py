@@ -41,6 +41,10 @@ class Netlist:
             )
         return self._nodes[key].wire
 
+    @property
+    def multipliers(self) -> int:
+        return sum(isinstance(node, nodes.Multiply) for node in self._nodes.values())
+
     def depth(self, wire: Wire) -> int:
         """The cells between a wire and the present layer's inputs."""
         return wire.node.depth if wire.node.layer == self.layer else 0

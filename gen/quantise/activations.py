@@ -15,15 +15,9 @@ from netlathe.gen.quantise.draft import Draft, Value
 from netlathe.gen.quantise.lanes import multiply_rounding
 from netlathe.gen.quantise.rescaling import Rescaling, rescale
 from netlathe.gen.quantise.rounding import Goal, nearest_digits
+from netlathe.gen.quantise.spreads import MAX_BITS, Spreads
 from netlathe.gen.quantise.sums import Sums
-from netlathe.gen.quantise.windows import (
-    MAX_BITS,
-    Spread,
-    Window,
-    balanced_step,
-    best_window,
-    rounding_variance,
-)
+from netlathe.gen.quantise.windows import NOTHING, Window, balanced_step, best_windows, rounding_variance
 from netlathe.reference import operations as ops
 from netlathe.reference.arrays import Floats
 from netlathe.reference.models.activations import Activation
@@ -69,22 +63,26 @@ class Neurons:
     # In a stream, whose sites are a sample of its positions: each row's least and greatest sums, which they may miss.
     peaks: "Neurons | None" = None
 
-    def _spread(self, lanes: slice, activation: Activation) -> Spread:
+    def _pooled(self, lanes: slice) -> Spreads:
+        """The spread of these lanes taken as one."""
         sums, importance = self.goal.sums[:, lanes].ravel(), self.importance[:, lanes].ravel()
         if self.peaks:
             far, weights = self.peaks.goal.sums[:, lanes], self.peaks.importance[:, lanes]
             missed = (far < sums.min()) | (far > sums.max())
             sums, importance = np.append(sums, far[missed]), np.append(importance, weights[missed])
-        return Spread.of(sums, importance, activation)
+        return Spreads.of(sums[:, None], importance[:, None], self.activation.of_lanes(lanes))
 
     @cached_property
-    def spreads(self) -> list[Spread]:
-        lanes = range(self.importance.shape[1])
-        return [self._spread(slice(lane, lane + 1), self.activation.of_lanes(lane)) for lane in lanes]
+    def spreads(self) -> Spreads:
+        if not self.peaks:
+            return Spreads.of(self.goal.sums, self.importance, self.activation)
+        return Spreads.stacked(
+            self._pooled(slice(lane, lane + 1)) for lane in range(self.importance.shape[1])
+        )
 
     @cached_property
-    def joint_spread(self) -> Spread:
-        return self._spread(slice(None), self.activation)
+    def joint_spread(self) -> Spreads:
+        return self._pooled(slice(None))
 
     @cached_property
     def before_activation(self) -> "Neurons":
@@ -112,47 +110,49 @@ class _Placing(NamedTuple):
     # What code 0 stands for; with none, the codes from 0 up stand for the positive numbers.
     level: float | None = None
     is_floor: bool = False  # whether the codes start there
-    alignment: float = 0.0  # as in `best_window`
-    holding: tuple[float, float] | None = None  # likewise
+    alignment: float = 0.0  # as in `best_windows`
+    holding: tuple[float, float] = NOTHING  # likewise
 
     def at(self, steps: Floats) -> Floats:
         return steps / 2 if self.level is None else np.full(steps.shape, self.level)
 
 
-def _must_hold(activation: Activation) -> tuple[float, float] | None:
+def _must_hold(activation: Activation) -> tuple[float, float]:
     """The sums that may not saturate, however few rows have them."""
     if activation.kind not in _MAGNITUDES:
-        return None
+        return NOTHING
     most = np.inf if activation.high is None else activation.high
     most = most**0.5 if activation.kind == "square" else most
     return -most, most
 
 
 def _choose(
-    spread: Spread, units: Floats, costs: Floats, origin: _Placing, bit_cost: Floats, max_bits: int
-) -> tuple[int, Window]:
-    """The best of a neuron's candidate units, and the window on its sum. `bit_cost` is indexed by the width."""
-    steps = spread.steps_from(units)
-    noise = spread.sensitivity * rounding_variance(steps, units[:, None])
-    window = best_window(
-        spread,
-        steps.ravel(),
-        origin.at(steps.ravel()),
-        (costs[:, None] + noise).ravel(),
-        lambda bits: bit_cost[bits.astype(int)],
+    spreads: Spreads, units: Floats, costs: Floats, origin: _Placing, bit_costs: Floats, max_bits: int
+) -> list[tuple[int, Window]]:
+    """For each neuron, the best of its units [neuron, candidate], and the window on its sum. `bit_costs` are by width."""
+    steps = spreads.steps_from(units)
+    noise = spreads.sensitivity[:, None, None] * rounding_variance(steps, units[:, :, None])
+    offered = steps.reshape(len(steps), -1)
+    windows = best_windows(
+        spreads,
+        offered,
+        origin.at(offered),
+        (costs[:, :, None] + noise).reshape(offered.shape),
+        bit_costs,
         max_bits=max_bits,
         from_origin=origin.is_floor,
         alignment=origin.alignment,
         holding=origin.holding,
     )
-    return window.choice // steps.shape[1], window
+    return [(window.choice // steps.shape[2], window) for window in windows]
 
 
-def zero_based_window(spread: Spread, bit_price: float, options: Options) -> Window:
-    """Plain binary codes for one lane."""
-    bit_cost = bit_price * np.arange(MAX_BITS + 1) * (options.activation_bits is None)
+def zero_based_windows(spreads: Spreads, bit_prices: Floats, options: Options) -> list[Window]:
+    """Plain binary codes for each lane."""
+    bit_costs = bit_prices[:, None] * np.arange(MAX_BITS + 1) * (options.activation_bits is None)
     placing, max_bits = _Placing(0.0, alignment=_FACTOR_ALIGNMENT), options.activation_bits or MAX_BITS
-    return _choose(spread, np.array([2.0**-400]), np.zeros(1), placing, bit_cost, max_bits)[1]
+    units = np.full((len(spreads), 1), 2.0**-400)
+    return [window for _, window in _choose(spreads, units, 0 * units, placing, bit_costs, max_bits)]
 
 
 def _narrow_sums(
@@ -183,10 +183,14 @@ def _narrow_sums(
 def _own_windows(
     layer: Neurons, rounded: Roundings | Rescaling, origin: _Placing, bit_costs: Floats, max_bits: int
 ) -> list[tuple[int, Window]]:
-    candidates = zip(layer.spreads, rounded.units.T, rounded.costs.T, bit_costs, strict=True)
-    return [
-        _choose(spread, u, costs, origin, bit_cost, max_bits) for spread, u, costs, bit_cost in candidates
-    ]
+    return _choose(layer.spreads, rounded.units.T, rounded.costs.T, origin, bit_costs, max_bits)
+
+
+def _shared_window(
+    layer: Neurons, units: Floats, origin: _Placing, bit_costs: Floats, max_bits: int
+) -> tuple[int, Window]:
+    together = bit_costs.sum(axis=0, keepdims=True)
+    return _choose(layer.joint_spread, units[None], 0 * units[None], origin, together, max_bits)[0]
 
 
 def table_inputs(
@@ -219,7 +223,7 @@ def _addresses(
     else:
         # Neurons that share a table must share its step, so that is chosen first.
         units = np.ldexp(np.exp2(np.arange(4) / 4), -400)
-        _, window = _choose(layer.joint_spread, units, np.zeros(4), origin, bit_costs.sum(axis=0), max_bits)
+        _, window = _shared_window(layer, units, origin, bit_costs, max_bits)
         rounded = layer.rounded(x, price, options, np.full(len(bit_costs), window.step), origin.level)
         chosen = [(index, window) for index in rounded.costs.argmin(axis=0)]
     return _narrow_sums(draft, f"{layer.name} address", layer, rounded, chosen, origin, loose)
@@ -277,9 +281,7 @@ def _clipped(
     )
     max_bits = options.activation_bits or MAX_BITS
     if options.reloadable and not np.ptp(rounded.units):
-        units = rounded.units[:, 0]
-        shared = _choose(layer.joint_spread, units, 0 * units, origin, bit_costs.sum(axis=0), max_bits)
-        chosen = [shared] * len(bit_costs)
+        chosen = [_shared_window(layer, rounded.units[:, 0], origin, bit_costs, max_bits)] * len(bit_costs)
     else:
         chosen = _own_windows(layer, rounded, origin, bit_costs, max_bits)
     chosen = [(n, _widened(window, origin.is_floor, options.headroom_bits)) for n, window in chosen]

@@ -78,7 +78,7 @@ class Draft:
         self._read: dict[str, Value] = {}  # by that loop
         scale, offset = np.array([(field.scale, field.offset) for field in self.port.fields]).T
         spans = tuple(field.span for field in self.port.fields)
-        self.input = Value(INPUT, spans, self.port.encode(rows, narrow=True), scale, offset)
+        self.input = Value(INPUT, spans, self.port.encoder()(rows), scale, offset)
 
     def _unused(self, name: str) -> str:
         while name in self._names:

@@ -13,7 +13,7 @@ class GroupedRounder(Rounder):
     """Each group is rounded alone. The arrays are those of the whole matrix, with zeros between the groups."""
 
     def __init__(self, x: Value, goal: Goal, groups: int) -> None:
-        self.goal, self.sensitivity = goal, goal.importance.sum(axis=0)
+        self.goal, self.sensitivity = goal, goal.sensitivity
         self.groups: list[tuple[slice, slice, Rounder]] = []
         for group in range(groups):
             lanes, outputs = (

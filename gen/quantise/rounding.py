@@ -4,7 +4,9 @@ Optimal Brain Surgeon drops the weights that others can stand in for, GPTQ round
 then tries each again.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +16,8 @@ from netlathe.gen.digits import nearest_power
 from netlathe.gen.judge.tensors import systematic_sample
 from netlathe.gen.quantise.draft import Value
 from netlathe.gen.quantise.surgeon import Surgeon, covariance, gptq, in_batches, times
-from netlathe.reference.arrays import Codes, Floats
+from netlathe.reference.arrays import Codes, Floats, cache_blocks
+from netlathe.reference.threads import in_threads
 
 # Pulls the weights towards the model's own in directions that the calibration rows hardly span.
 _DAMPING = 1e-3
@@ -30,6 +33,7 @@ _POLISHING_SWEEPS = 1
 _ROWS_AN_EFFECTIVE_ROW, _FEWEST_ROWS = 2, 5000
 # The work grows as the cube of the inputs rounded together, so a wider layer is taken in blocks.
 _MOST_INPUTS_TOGETHER, _BLOCK_INPUTS = 1024, 256
+_LANES_A_PRODUCT = 48  # with fewer, a matrix product spends its time reading the other factor
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +43,25 @@ class Goal:
     weights: Floats  # [input, output]
     sums: Floats
     importance: Floats
+
+    @cached_property
+    def sensitivity(self) -> Floats:
+        return np.asarray(self.importance.sum(axis=0))
+
+    @cached_property
+    def mean_sums(self) -> Floats:
+        """For each output, on the rows that matter to it."""
+        return np.asarray(np.einsum("ro,ro->o", self.importance, self.sums) / self.sensitivity)
+
+    @cached_property
+    def thinned(self) -> tuple[Codes, Floats]:
+        """The rows to keep, and their shares [row, output]. A large layer's outputs have one set of shares."""
+        inputs, outputs = self.weights.shape
+        usual = self.importance @ (1 / self.sensitivity) / outputs
+        kept, chances = systematic_sample(usual * max(_ROWS_AN_EFFECTIVE_ROW / (usual @ usual), _FEWEST_ROWS))
+        shared = outputs * inputs**2 > _OWN_COVARIANCE_CELLS
+        shares = (usual[:, None] if shared else self.importance)[kept] / chances[:, None]
+        return kept, shares / shares.sum(axis=0)
 
 
 def nearest_digits(target: Floats, curvature: Floats, price: Floats) -> tuple[Floats, Floats]:
@@ -66,39 +89,73 @@ class Grid:
         return self if self.digit_price is None else Grid(self.digit_price[lanes], self.limit)
 
 
+class _Inputs(NamedTuple):
+    """A layer's inputs on the calibration rows. Arrays are [input, ...]."""
+
+    centred: Floats  # on the rows that are kept
+    means: Floats  # for each output, on the rows that matter to it
+    active: Codes  # whether it varies in any row
+    unseen: Floats  # variance that the rows may have missed
+    least: Floats  # these three are of `centred`
+    most: Floats
+    variance: Floats
+
+    @classmethod
+    def of(cls, x: Value, goal: Goal) -> "_Inputs":
+        (kept, _), bits = goal.thinned, x.bits
+        centred = np.empty((len(x), len(kept)))
+
+        def measured(lanes: slice) -> tuple[Floats, ...]:
+            values = (codes := x.codes.T[lanes]).astype(np.float64, order="C")
+            active = np.count_nonzero(codes > codes.min(axis=1, keepdims=True), axis=1) / len(x.codes)
+            own = np.subtract(
+                values.take(kept, axis=1), values.mean(axis=1, keepdims=True), out=centred[lanes]
+            )
+            least, most = own.min(axis=1), own.max(axis=1)
+            # Thinning may leave none of the light rows on which an input is active.
+            seldom = (active > 0) & ((active < _SELDOM_ACTIVE) | (least == most))
+            variance = np.maximum(np.vecdot(own, own) / len(kept) - own.mean(axis=1) ** 2, 0)
+            means, unseen = (
+                values @ goal.importance / goal.sensitivity,
+                _UNSEEN_SHARE * 4.0 ** bits[lanes] * seldom,
+            )
+            return means, active > 0, unseen, least, most, variance
+
+        parts = in_threads(measured, _runs(len(x), len(x.codes), len(goal.sensitivity)))
+        return cls(centred, *map(np.concatenate, zip(*parts, strict=True)))
+
+    def take(self, lanes: slice) -> "_Inputs":
+        return _Inputs(*(array[lanes] for array in self))
+
+
+def _runs(lanes: int, rows: int, others: int) -> Iterator[slice]:
+    """Of lanes to work on together, which are to be multiplied by so many others."""
+    return cache_blocks(lanes, rows, least=min(others, _LANES_A_PRODUCT))
+
+
 class _Block:
     """The weights of some inputs, which make up for each other's errors."""
 
-    def __init__(
-        self,
-        centred: Floats,
-        unseen: Floats,
-        original: Floats,
-        residual: Floats,
-        shares: Floats,
-        sensitivity: Floats,
-    ) -> None:
-        """`centred` is [input, row], and `shares` weigh the rows, for each output or for all.
-
-        `unseen` is variance that the rows may have missed.
-        """
-        (inputs, rows), least, most = centred.shape, centred.min(axis=1), centred.max(axis=1)
-        self.sensitivity, self.varies = sensitivity, (least < most) | (unseen > 0)
+    def __init__(self, seen: _Inputs, goal: Goal) -> None:
+        (inputs, rows), least, most = seen.centred.shape, seen.least, seen.most
+        self.sensitivity, self.varies = goal.sensitivity, (least < most) | (seen.unseen > 0)
         # The damping is far above single precision's errors, which therefore serves, at twice the speed.
         sizes = np.maximum(-least, most) + (least == most)
-        singles = np.divide(centred, sizes[:, None], out=np.empty(centred.shape, np.float32))
-        weights: NDArray[Any] = np.ascontiguousarray(shares.T, np.float32)
-        self.covariance: Floats = np.stack([covariance(singles, share) for share in weights]) * np.outer(
+        singles = np.divide(seen.centred, sizes[:, None], out=np.empty((inputs, rows), np.float32))
+        shares: NDArray[Any] = np.ascontiguousarray(goal.thinned[1].T, np.float32)
+        self.covariance: Floats = np.stack([covariance(singles, each) for each in shares]) * np.outer(
             sizes, sizes
         )
         damping = max(_DAMPING, _DAMPING_AT_AS_FEW_ROWS * (inputs / rows) ** 2)
-        variance = np.maximum(np.vecdot(centred, centred) / rows - centred.mean(axis=1) ** 2, 0)
         diagonal = np.einsum("nii->ni", self.covariance)  # [1 or output, input]
-        diagonal += damping * (diagonal + variance) + ~self.varies + unseen
-        # Earlier layers' errors are partly linear in these inputs, so this layer can undo that part.
-        pull = (centred @ (shares * (residual - (shares * residual).sum(axis=0)))).T
+        diagonal += damping * (diagonal + seen.variance) + ~self.varies + seen.unseen
         self.inverse = np.asarray(np.linalg.inv(self.covariance), np.float64)
-        self.ideal = (original + (self.inverse @ pull[:, :, None])[:, :, 0]) * self.varies  # [output, input]
+        self.ideal = np.empty((len(self.sensitivity), inputs))
+
+    def aim(self, outputs: slice, original: Floats, pull: Floats) -> None:
+        """Set the ideal weights of some outputs. `pull` is the inputs' covariance with their errors, [input, output]."""
+        inverse = self.inverse if len(self.inverse) == 1 else self.inverse[outputs]
+        self.ideal[outputs] = (original + times(inverse, pull[:, None])[:, 0].T) * self.varies
 
     @property
     def curvature(self) -> Floats:
@@ -152,53 +209,28 @@ class _Block:
         return np.take_along_axis(weights.transpose(1, 2, 0), np.argsort(order, axis=1)[None], axis=2), cost
 
 
-class _Inputs(NamedTuple):
-    """Some of a layer's inputs, on the calibration rows."""
-
-    centred: Floats  # [input, row that is kept]
-    means: Floats  # [output, input]
-    varies: Codes
-    unseen: Floats
-
-    @classmethod
-    def of(cls, codes: Codes, bits: Floats, shares: Floats, kept: Codes) -> "_Inputs":
-        """`codes` are [input, row], and `shares` [row, output]."""
-        values = codes.astype(np.float64, order="C")
-        active = np.count_nonzero(codes > codes.min(axis=1, keepdims=True), axis=1) / len(shares)
-        centred = values.take(kept, axis=1)
-        # Thinning may leave none of the light rows on which an input is active.
-        seldom = (active > 0) & ((active < _SELDOM_ACTIVE) | (np.ptp(centred, axis=1) == 0))
-        centred -= values.mean(axis=1, keepdims=True)
-        return cls(centred, (values @ shares).T, active > 0, _UNSEEN_SHARE * 4.0**bits * seldom)
-
-
 class Rounder:
     """The best real weights for a layer's quantised inputs, and the distortion from straying from them."""
 
     def __init__(self, x: Value, goal: Goal) -> None:
-        self.goal, self.sensitivity = goal, goal.importance.sum(axis=0)
-        shares, (inputs, outputs) = goal.importance / self.sensitivity, goal.weights.shape
-        usual = shares.mean(axis=1)
-        kept, chances = systematic_sample(usual * max(_ROWS_AN_EFFECTIVE_ROW / (usual @ usual), _FEWEST_ROWS))
+        self.goal, self.sensitivity, (inputs, outputs) = goal, goal.sensitivity, goal.weights.shape
         count = 1 if inputs <= _MOST_INPUTS_TOGETHER else -(-inputs // _BLOCK_INPUTS)
         runs = [slice(n * inputs // count, (n + 1) * inputs // count) for n in range(count)]
-        bits = x.bits
-        seen = [_Inputs.of(x.codes.T[lanes], bits[lanes], shares, kept) for lanes in runs]
-        # For each output, the means on the rows that matter to it.
-        self.mean_sums, self.mean_codes = (shares * goal.sums).sum(axis=0), np.hstack([s.means for s in seen])
-        original = goal.weights.T * x.scale * np.concatenate([s.varies for s in seen])
-        residual = goal.sums[kept]
-        for lanes, own in zip(runs, seen, strict=True):
-            residual -= own.centred.T @ original[:, lanes].T
-        shared = outputs * inputs**2 > _OWN_COVARIANCE_CELLS
-        shares = (usual[:, None] if shared else shares)[kept] / chances[:, None]
-        shares /= shares.sum(axis=0)
-        self.blocks: list[tuple[slice, _Block]] = []
-        for lanes, own in zip(runs, seen, strict=True):
-            block = _Block(own.centred, own.unseen, original[:, lanes], residual, shares, self.sensitivity)
-            if lanes.stop < inputs:  # what this block has undone, the next must not undo again
-                residual -= own.centred.T @ (block.ideal - original[:, lanes]).T
-            self.blocks.append((lanes, block))
+        seen, (kept, shares) = _Inputs.of(x, goal), goal.thinned
+        self.mean_codes, original = seen.means.T, goal.weights.T * x.scale * seen.active
+        self.blocks = in_threads(lambda lanes: (lanes, _Block(seen.take(lanes), goal)), runs)
+
+        def aim(some: slice) -> None:
+            # Earlier layers' errors are partly linear in these inputs, so this layer can undo that part.
+            residual = goal.sums[kept, some].T - original[some] @ seen.centred
+            own = shares.T if shares.shape[1] == 1 else shares.T[some]
+            for lanes, block in self.blocks:
+                weighted = own * (residual - np.vecdot(own, residual)[:, None])
+                block.aim(some, original[some, lanes], seen.centred[lanes] @ weighted.T)
+                if lanes.stop < inputs:  # what this block has undone, the next must not undo again
+                    residual -= (block.ideal[some] - original[some, lanes]) @ seen.centred[lanes]
+
+        in_threads(aim, _runs(outputs, len(kept), inputs))
         self.ideal = np.hstack([block.ideal for _, block in self.blocks])  # [output, input]
         self.curvature = np.hstack([block.curvature for _, block in self.blocks])
 
@@ -210,4 +242,4 @@ class Rounder:
 
     def bias(self, weights: Floats, units: Floats) -> Floats:
         """The real bias that leaves no mean error beside these weights [output, input]."""
-        return np.asarray(self.mean_sums - np.vecdot(self.mean_codes, weights) * units)
+        return np.asarray(self.goal.mean_sums - np.vecdot(self.mean_codes, weights) * units)

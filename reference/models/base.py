@@ -146,6 +146,10 @@ class Model(Struct, frozen=True, kw_only=True, eq=False, tag_field="family", tag
         ]
 
     @property
+    def feature_count(self) -> int:
+        return len(self.columns if self.is_plain else self.layout)
+
+    @property
     def feature_names(self) -> list[str]:
         def name(feature: Feature) -> str:
             column = self.columns[feature.column]

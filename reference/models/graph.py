@@ -32,6 +32,7 @@ from netlathe.reference.models.nodes import (
     applying,
 )
 from netlathe.reference.models.stream_nodes import Feedback, Repeat, Reshape, State, Stream, Unpack, Window
+from netlathe.reference.threads import in_threads
 
 AnyNode = (
     Linear | Scale | Apply | Quantiser | Threshold | Join | Gather | Reduce | Normalise | Softmax
@@ -184,7 +185,7 @@ class Graph(Model, frozen=True, kw_only=True, eq=False):
 
     def shapes(self) -> dict[str, Shape]:
         stream = self.input_stream
-        found = {INPUT: (*stream.positions, stream.channels) if stream else (len(self.layout),)}
+        found = {INPUT: (*stream.positions, stream.channels) if stream else (self.feature_count,)}
         for part in runs(self.nodes):
             for node in part:
                 require(node.name not in found, f'two values are named "{node.name}"')
@@ -226,7 +227,9 @@ class Graph(Model, frozen=True, kw_only=True, eq=False):
         )
 
     def value(self, name: str, features: Floats) -> Floats:
-        parts = [self.values(features[rows], wanted=[name])[name] for rows in self.chunks(len(features))]
+        parts = in_threads(
+            lambda rows: self.values(features[rows], wanted=[name])[name], self.chunks(len(features))
+        )
         return np.asarray(parts[0] if len(parts) == 1 else np.concatenate(parts))
 
     @property

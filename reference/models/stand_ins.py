@@ -31,7 +31,8 @@ _MOST_NUMBERS, _MOST_COMPONENTS, _MOST_FACTORS, _MOST_LAGGED = 40_000, 32, 16, 1
 _KNOTS = 8, 48  # spread evenly over a column's values; the wider the table, the fewer
 _TAIL_SHARES = np.geomspace(2e-4, 0.05, 8)  # more knots in each tail
 _STRAY_SPANS = 4  # an extreme this many times further out than the other values span is taken for a stray
-_FEWEST_DRAWN = 4096  # ranks among this many are close to the mixture's distribution function
+# Ranks among this many rows are close to the mixture's distribution function. A wide table makes do with fewer.
+_ROWS_RANKED, _CELLS_RANKED = 4096, 1 << 20
 _WARM_UP = 500  # steps, for an autoregression to forget its start
 _SPARE_ONE_IN = 4  # further draws, to replace those whose outputs are out of bounds
 
@@ -176,7 +177,8 @@ def _drawn_scores(summary: RowSummary, count: int, generator: np.random.Generato
 
 
 def _drawn_rows(model: Model, summary: RowSummary, count: int, generator: np.random.Generator) -> Floats:
-    scores = _drawn_scores(summary, max(count, _FEWEST_DRAWN), generator)
+    ranked = max(count, min(_ROWS_RANKED, _CELLS_RANKED // len(model.columns)))
+    scores = _drawn_scores(summary, ranked, generator)
     columns = []
     for column, marginal, drawn in zip(model.columns, summary.marginals, scores.T, strict=True):
         shares = (drawn.argsort().argsort()[:count] + generator.random(count)) / len(drawn)

@@ -76,11 +76,15 @@ def _check_widths(plan: Plan, options: Options) -> None:
 
 def study_of(model: Graph, rows: Calibration, options: Options) -> Study:
     """Trials that differ only in their widths share one."""
-    key = model.nodes, options.scores, options.counts_digits, options.reloadable, options.looseness
-    if key not in rows.studies:
+    common = model.nodes, options.scores, options.reloadable, options.looseness
+    if (key := (*common, options.counts_digits)) not in rows.studies:
         ranges = output_ranges(model, rows.given) if options.builds_scores(model) else None
         graph = in_runs(canonical(model, options), rows.run_length)
-        rows.studies[key] = Study(graph, rows, ranges, options.looseness)
+        # The way of pricing only decides whether sums are merged, so it mostly leaves the graph as it was.
+        wiring = tuple((type(node), node.name, node.sources) for node in graph.nodes)
+        rows.studies[key] = rows.studies.setdefault(
+            (*common, wiring), Study(graph, rows, ranges, options.looseness)
+        )
     study: Study = rows.studies[key]
     return study
 

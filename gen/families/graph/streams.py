@@ -7,10 +7,10 @@ import numpy as np
 
 from netlathe.gen.families.graph.joins import in_common_formats, zero_code
 from netlathe.gen.families.graph.walker import Walk, lower
-from netlathe.gen.quantise.activations import zero_based_window
+from netlathe.gen.quantise.activations import zero_based_windows
 from netlathe.gen.quantise.draft import Value, integers
 from netlathe.gen.quantise.lanes import scale_each
-from netlathe.gen.quantise.windows import Spread
+from netlathe.gen.quantise.spreads import Spreads
 from netlathe.reference import streams
 from netlathe.reference.arrays import Floats, to_codes
 from netlathe.reference.models.nodes import Interval
@@ -79,12 +79,9 @@ def _state_format(walk: Walk, node: State) -> tuple[Floats, Spans]:
         return np.ones(len(node.initial)), _whole_limits(walk, node)
     pricing = walk.priced(f'the state "{node.name}" has to be rounded')
     fed = walk.plan.loops[node.name][-1].name
-    spreads = map(Spread.of, pricing.study.values[fed].T, pricing.study.importance(fed).T)
+    spreads = Spreads.of(pricing.study.values[fed], pricing.study.importance(fed))
     luts = pricing.luts_a_bit(node.name) + pricing.luts_a_bit(fed)
-    windows = [
-        zero_based_window(s, pricing.price * cost, walk.options)
-        for s, cost in zip(spreads, luts, strict=True)
-    ]
+    windows = zero_based_windows(spreads, pricing.price * luts, walk.options)
     return np.array([window.step for window in windows]), tuple(window.limits for window in windows)
 
 

@@ -6,8 +6,9 @@ Arrays are [site, lane]. A site is a row, or one position of a row in a stream, 
 import dataclasses
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, partial
+from threading import Lock
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,12 +21,13 @@ from netlathe.gen.quantise.activations import Neurons
 from netlathe.gen.quantise.importance import decision_gradients, for_rare_classes, with_margins
 from netlathe.gen.quantise.rescaling import moments
 from netlathe.gen.quantise.rounding import Goal
-from netlathe.gen.quantise.windows import Spread
-from netlathe.reference.arrays import Codes, Floats, cache_blocks, rms_by_column
+from netlathe.gen.quantise.spreads import Spreads, lane_blocks
+from netlathe.reference.arrays import Codes, Floats, rms_by_column
 from netlathe.reference.models.activations import Activation
 from netlathe.reference.models.graph import Graph
 from netlathe.reference.models.nodes import INPUT, Apply, Node, Threshold
 from netlathe.reference.models.stream_nodes import Feedback
+from netlathe.reference.threads import in_threads
 
 _PROBES = 8  # with more outputs than this, random signs estimate the importance (Hutchinson's estimator)
 _STREAMED_PROBES = 2  # each position is one more trial, so a stream needs fewer
@@ -35,20 +37,31 @@ _FLOOR = 0.01
 _WHILE_OFF = 1e-4  # a neuron that is off in every row would otherwise be free to take any weights
 _LEAST = 1e-100
 _EXPLOSIVE = ("exp", "log", "rsqrt", "reciprocal")
+_TRACING = Lock()  # autograd counts its traces in one global, though any thread may pull one back
+_Seed = Callable[[slice], Floats]  # the gradient at an output, in some rows
 
 
-def _score_gradients(graph: Graph, rows: int, ranges: Floats) -> Iterator[Floats]:
+def _score_gradients(graph: Graph, rows: int, ranges: Floats) -> Iterator[_Seed]:
     outputs, stream = len(ranges), graph.output_stream
     # Where a state links the rows, the gradients of different rows meet, and only random signs keep them apart.
-    probes: Iterable[Floats]
+    probes: Iterable[Codes]
     if outputs <= _PROBES and not graph.is_stateful:
-        probes = np.eye(outputs)[:, None, :] / np.sqrt(outputs)
+        size = 1 / np.sqrt(outputs)
+        probes = np.broadcast_to(np.eye(outputs)[:, None, :], (outputs, rows, outputs))
     else:
         count = _STREAMED_PROBES if stream or graph.is_stateful else _PROBES
         generator, size = np.random.default_rng(0), 1 / np.sqrt(count * outputs)
-        probes = (generator.choice([-size, size], (rows, outputs)) for _ in range(count))
-    for probe in (each / ranges / np.sqrt(rows) + np.zeros((rows, outputs)) for each in probes):
-        yield stream.from_rows(probe).reshape(rows, *graph.shapes()[graph.result]) if stream else probe
+        probes = (
+            2 * generator.integers(2, size=(rows, outputs), dtype=np.int32).astype(np.int8) - 1
+            for _ in range(count)
+        )
+    sizes, shape = size / ranges / np.sqrt(rows), graph.shapes()[graph.result]
+
+    def seed(probe: Codes, some: slice) -> Floats:
+        gradient: Floats = probe[some] * sizes
+        return stream.from_rows(gradient).reshape(-1, *shape) if stream else gradient
+
+    return (partial(seed, probe) for probe in probes)
 
 
 def _tamed(activation: Activation, results: Floats) -> Activation:
@@ -121,15 +134,18 @@ class Study:
 
     @cached_property
     def values(self) -> dict[str, Floats]:
-        found = self._zeros()
-        for rows in self.graph.chunks(len(self.rows.fit)):
+        def fill(rows: slice) -> None:
             for name, values in self.graph.values(self.rows.fit[rows]).items():
-                sites, kept = self._at_sites(name, rows, values)
-                found[name][sites] = kept
+                if found[name] is not self.rows.fit:
+                    sites, kept = self._at_sites(name, rows, values)
+                    found[name][sites] = kept
                 if name in self._peaks:
                     maps = values.reshape(-1, self.steps[name], values.shape[-1])
                     self._peak_places[name][rows] = np.stack([maps.argmin(axis=1), maps.argmax(axis=1)], 1)
                     self._peaks[name][rows] = self._at_peaks(name, rows, values)
+
+        found = self._zeros() | ({} if self.graph.input_stream else {INPUT: self.rows.fit})
+        in_threads(fill, self.graph.chunks(len(self.rows.fit)))
         return found
 
     def at_every_step(self, name: str) -> Floats:
@@ -143,7 +159,7 @@ class Study:
         sites = self._sites[steps]
         return np.asarray(weights[sites // steps, None] * (len(weights) * steps / len(sites)))
 
-    def _seeds(self) -> Iterator[tuple[str, Floats]]:
+    def _seeds(self) -> Iterator[tuple[str, _Seed]]:
         """Gradients at the outputs, whose squared products with the errors add up to the distortion."""
         graph, rows = self.graph, len(self.rows.fit)
         if self.ranges is not None:
@@ -155,10 +171,10 @@ class Study:
             decisive = with_margins(decision_gradients(self.values[name] - zero), counts)
             if graph.is_stateful:
                 decisive *= np.random.default_rng(0).choice([-1.0, 1.0], (rows, 1))
-            yield name, decisive
-            yield name, for_rare_classes(decisive)
+            yield name, decisive.__getitem__
+            yield name, for_rare_classes(decisive).__getitem__
 
-    def _backward(self, rows: slice, seeds: list[tuple[str, Floats]]) -> Iterator[dict[str, Floats]]:
+    def _backward(self, rows: slice, seeds: list[tuple[str, _Seed]]) -> Iterator[dict[str, Floats]]:
         """For each seed, the gradients at the values of these rows."""
         from autograd import make_vjp  # slow to import, and exact networks do without it
         from autograd.builtins import dict as traced_dict
@@ -185,13 +201,14 @@ class Study:
                 return some
             return np.stack([steps.get(time, 0 * some) for time in range(calls[name])], axis=1)
 
-        pull_back, _ = make_vjp(outputs)(self.rows.fit[rows].astype(np.float64))
+        with _TRACING:
+            pull_back, ends = make_vjp(outputs)(np.asarray(self.rows.fit[rows], np.float64))
         states = {node.sources[1]: node.name for node in self.graph.nodes if isinstance(node, Feedback)}
         for end, seed in seeds:
             for steps in seen.values():
                 steps.clear()
             at_inputs = pull_back(
-                {name: seed[rows] if name == end else 0 * like[rows] for name, like in seeds}
+                {name: seed(rows) if name == end else np.zeros_like(value) for name, value in ends.items()}
             )
             found = {
                 name: joined(name, steps) for name, steps in seen.items() if steps and name not in states
@@ -206,7 +223,8 @@ class Study:
         at_inputs, steps = squares[INPUT], self.steps[INPUT]
         if sampled := len(at_inputs) < len(self.rows.fit) * steps:
             at_inputs = np.zeros((len(self.rows.fit) * steps, at_inputs.shape[1]))
-        for rows in self.graph.chunks(len(self.rows.fit)):
+
+        def fill(rows: slice) -> None:
             for gradients in self._backward(rows, seeds):
                 if sampled:
                     at_inputs[rows.start * steps : rows.stop * steps] += gradients[INPUT] ** 2
@@ -215,6 +233,8 @@ class Study:
                     squares[name][sites] += kept**2
                     if name in at_peaks:
                         at_peaks[name][rows] += self._at_peaks(name, rows, gradient) ** 2
+
+        in_threads(fill, self.graph.chunks(len(self.rows.fit)))
         if self.looseness > 1:
             squares = _as_a_proof_sees(self.graph, squares, self.looseness)
             at_inputs = squares[INPUT]
@@ -238,15 +258,14 @@ class Study:
         return self._variances[name]
 
     @cached_property
-    def input_spreads(self) -> list[Spread]:
-        weights, spreads = self.rows.weights.repeat(self.steps[INPUT])[:, None], list[Spread]()
+    def input_spreads(self) -> Spreads:
+        weights = self.rows.weights.repeat(self.steps[INPUT])[:, None]
         values, squares = by_step(self.graph, self.rows.fit), self._gradients.at_inputs
-        for lanes in cache_blocks(values.shape[1], len(values)):
-            importance = self._floored(squares[:, lanes], weights)
-            spreads += map(
-                Spread.of, np.ascontiguousarray(values[:, lanes].T), np.ascontiguousarray(importance.T)
-            )
-        return spreads
+
+        def spreads(lanes: slice) -> Spreads:
+            return Spreads.of(values[:, lanes], self._floored(squares[:, lanes], weights))
+
+        return Spreads.stacked(in_threads(spreads, lane_blocks(values)))
 
     def _neurons_of(
         self, block: Block, values: Mapping[str, Floats], squares: Mapping[str, Floats], weights: Floats

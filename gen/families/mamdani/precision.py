@@ -9,7 +9,7 @@ from netlathe.gen.families.mamdani.edges import has_gaps
 from netlathe.gen.judge.fidelity import output_ranges
 from netlathe.gen.judge.rows import Calibration
 from netlathe.gen.options import Options
-from netlathe.gen.quantise.windows import Spread
+from netlathe.gen.quantise.spreads import Spreads
 from netlathe.reference.arrays import Floats
 from netlathe.reference.models.mamdani import Mamdani
 
@@ -37,7 +37,9 @@ class Precision:
         self.logarithmic = self._suits_logarithms()
         # For each input, the distortion at the feet of its terms from a step of 1. It grows as the step, not its square.
         self.jumps = np.zeros(len(model.inputs))
-        self.spreads = [self._spread(feature) for feature in range(len(model.inputs))]
+        sensitivity = np.array([self._sensitivity(feature) for feature in range(len(model.inputs))])
+        below = np.tile([0, _CUT_OFF], (len(sensitivity), 1))
+        self.spreads = Spreads(self.ends.T, below, below[:, ::-1], sensitivity)
         # The ports are sized for the stated ranges, whatever part of them the rows cover.
         self.rows = replace(rows, given=self.ends)
         self._measured: dict[int, float] = {}
@@ -50,7 +52,7 @@ class Precision:
         differing = np.mean(model.classes_of(scores) != model.classes_of(self.scores))
         return float(differing**2 + numeric * self.options.scores)
 
-    def _spread(self, feature: int) -> Spread:
+    def _sensitivity(self, feature: int) -> float:
         variable, model, distortion = self.model.inputs[feature], self.model, 0.0
         if any(clause.variable == feature for clause in model.clauses):
             moved = self.features.copy()
@@ -61,8 +63,7 @@ class Precision:
                 held = np.where(self.degrees > 0, np.where(degrees > 0, degrees, self.degrees), 0)
                 distortion = self.distortion(model.strengths(held))
                 self.jumps[feature] = max(whole - distortion, 0) / (_DITHER * variable.extent)
-        sensitivity = max(12 * distortion / _DITHER**2, _LEAST_SENSITIVITY) / variable.extent**2
-        return Spread(self.ends[:, feature], np.array([0, _CUT_OFF]), np.array([_CUT_OFF, 0]), sensitivity)
+        return max(12 * distortion / _DITHER**2, _LEAST_SENSITIVITY) / variable.extent**2
 
     def _suits_logarithms(self) -> bool:
         """Logarithms spare the multipliers and cannot underflow, but a centroid needs more tables with them."""

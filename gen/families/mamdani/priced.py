@@ -94,13 +94,10 @@ class MamdaniLowering:
     def _inputs(self, price: float) -> tuple[Draft, Value, Value]:
         """The codes that place the feet of terms, and the coarser ones that address their tables."""
         precision, names = self.precision, [column.name for column in self.model.columns]
-        smooth = balanced_step(np.array([s.sensitivity for s in precision.spreads]), price * self.input_luts)
+        smooth = balanced_step(precision.spreads.sensitivity, price * self.input_luts)
         at_feet = price * _EDGE_BIT / np.maximum(precision.jumps * log(2), 1e-200)
         finer = np.clip(smooth / np.maximum(at_feet, np.ptp(precision.ends, axis=0) * _FINEST_EDGE), 1, None)
-        spreads = [
-            replace(s, sensitivity=s.sensitivity * n**2)
-            for s, n in zip(precision.spreads, finer, strict=True)
-        ]
+        spreads = replace(precision.spreads, sensitivity=precision.spreads.sensitivity * finer**2)
         draft, fine = quantise_inputs(names, precision.rows, spreads, self.input_luts, price, self.options)
         spare = np.rint(np.log2(np.clip(smooth / fine.scale, 1, finer))) * (not self.options.activation_bits)
         shifts = np.maximum(fine.bits - MAX_ADDRESS_BITS, spare.astype(int))

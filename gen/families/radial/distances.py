@@ -1,6 +1,5 @@
 """The front of a radial network's program: its inputs, their closeness to each centre, and their norm."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +11,7 @@ from netlathe.gen.quantise.dense import luts_a_bit, round_dense
 from netlathe.gen.quantise.draft import Draft, Value, integers
 from netlathe.gen.quantise.inputs import quantise_inputs
 from netlathe.gen.quantise.rounding import Goal, nearest_digits
-from netlathe.gen.quantise.windows import Spread
+from netlathe.gen.quantise.spreads import Spreads
 from netlathe.reference import operations as ops
 from netlathe.reference.arrays import Floats
 from netlathe.reference.ports import Span
@@ -36,8 +35,8 @@ def cheap_factors(ideal: Floats, sensitivity: Floats, digit_price: Floats | floa
     return nearest_digits(targets, (targets * errors) ** -2.0, np.array(1.0))[0], shift
 
 
-def input_spreads(geometry: Geometry, sensitivity: Sensitivity) -> list[Spread]:
-    return list(map(Spread.of, geometry.features.T, sensitivity.inputs.T))
+def input_spreads(geometry: Geometry, sensitivity: Sensitivity) -> Spreads:
+    return Spreads.of(geometry.features, sensitivity.inputs)
 
 
 class Distances:
@@ -48,7 +47,7 @@ class Distances:
         geometry: Geometry,
         sensitivity: Sensitivity,
         rows: Calibration,
-        spreads: Sequence[Spread],
+        spreads: Spreads,
         price: float,
         with_norm: bool,
     ) -> None:
