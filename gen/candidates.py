@@ -121,5 +121,6 @@ class Foldings:
         if not fitting:
             return None
         best = min(fitting, key=self.interval)
-        fewer = self.smallest_within(self.interval(best) * _AS_FAST, best)
+        as_fast, next_fewer = self.interval(best) * _AS_FAST, sizes[max(sizes.index(best) - 1, 0)]
+        fewer = self.interval(next_fewer) <= as_fast and self.smallest_within(as_fast, best)
         return fewer if fewer and self.fits(fewer) else best

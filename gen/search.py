@@ -14,6 +14,7 @@ from netlathe.gen.candidates import least_unrolled_luts
 from netlathe.gen.families import exact_program, has_uniform_widths, lowering_for
 from netlathe.gen.folded.schedule import schedule_folded
 from netlathe.gen.graph.int8_ports import needs_no_rounding
+from netlathe.gen.judge.domain import Domain
 from netlathe.gen.judge.population import JUDGING_SEED
 from netlathe.gen.judge.rows import calibration
 from netlathe.gen.judge.verdict import Judge, Verdict
@@ -202,6 +203,10 @@ class Quantiser:
     def __init__(self, model: Model, rows: Floats) -> None:
         self.model, self.rows = model, rows
         self._last: Judge | None = None
+
+    @property
+    def domain(self) -> Domain | None:
+        return self._last.rows.domain if self._last else None
 
     def _judge(self, options: Options) -> Judge:
         if not (self._last and options == replace(self._last.options, pricing=options.pricing)):

@@ -18,6 +18,7 @@ from netlathe.gen.choose import Choice, choose
 from netlathe.gen.core import Core
 from netlathe.gen.detector.levels import deciding_at_zero
 from netlathe.gen.families import with_sweep
+from netlathe.gen.judge.domain import Domain
 from netlathe.gen.judge.score import score
 from netlathe.gen.options import DEFAULT_TOLERANCE, Options
 from netlathe.gen.ports_like import OldPorts
@@ -121,6 +122,7 @@ class Built(NamedTuple):
     score: Score | None
     refit: Refit | None
     detector: Detector | None
+    domain: Domain | None  # of the rows, if the quantiser has worked it out
 
 
 def _refitted(
@@ -189,6 +191,7 @@ def build(
         shrunk.score if shrunk else score(model, program, held or given, described),
         shrunk.refit if shrunk else None,
         wanted.point.record(model, program, held or given, described, options),
+        quantiser.domain,
     )
 
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from netlathe.flow.summary import datasheet
 from netlathe.gen.judge.constant import check_model_varies
 from netlathe.gen.judge.coverage import calibrated_ranges, calibration_rows
+from netlathe.gen.judge.domain import Domain
 from netlathe.gen.judge.fidelity import input_codes
 from netlathe.gen.judge.follows import gridded_inputs, with_follows
 from netlathe.gen.judge.score import check_better_than_chance
@@ -62,9 +63,10 @@ def write_core(
     rows: Floats,
     options: Options,
     keep_rows: bool,
+    judged: Domain | None = None,
 ) -> DesignFolder:
     """Add what the core follows to its description, and write its folder. Only `keep_rows` lets `rows` into it."""
-    program = with_follows(program, model, rows, options)
+    program = with_follows(program, model, rows, options, judged)
     design = replace(
         design,
         input=program.input,

@@ -8,6 +8,7 @@ and the arrays have a column for each. `streams.py` has the operations that look
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from itertools import chain
 from typing import Annotated, Any, Literal
 
@@ -17,7 +18,6 @@ from msgspec import Meta, Struct
 from netlathe.reference.arrays import Codes, Floats, cache_blocks, integer_type
 from netlathe.reference.curves import Curve, Probe
 from netlathe.reference.ports import Span, hull
-from netlathe.reference.threads import in_threads
 
 _BLOCKS_A_PRODUCT = 8  # a matrix product is quickest on more columns than fit the nearest cache
 _MOST_ENTRIES_LISTED = 1 << 16
@@ -63,11 +63,18 @@ def _largest(values: Any) -> int:
     return int(np.abs(np.array(values, dtype=object)).max(initial=0))
 
 
+@lru_cache(32)
+def _as_array(matrix: Matrix) -> tuple[Codes, int]:
+    """With its largest size. A search asks for each layer's several times, and hashing it is ten times as quick."""
+    largest = max(max(map(max, matrix)), -min(map(min, matrix)), 1)
+    return np.array(matrix, dtype=integer_type(largest)), largest
+
+
 def _factors(matrix: Matrix, x: Sequence[Any]) -> tuple[Codes, Codes]:
     """As arrays of a type in which their product cannot overflow."""
-    largest = max(max(map(max, matrix)), -min(map(min, matrix)), 1)
+    weights, largest = _as_array(matrix)
     kind = integer_type(largest * (_largest(x) + 1) * len(x))
-    return np.array(matrix, dtype=kind), np.array(x, dtype=kind)
+    return weights.astype(kind), np.array(x, dtype=kind)
 
 
 def _exact_type(magnitude: int) -> type:
@@ -89,17 +96,15 @@ def _limbs(values: Codes, bits: int) -> Iterator[tuple[int, Floats]]:
 def _product_kernel(matrix: Matrix, magnitude: int) -> Kernel:
     """`matrix @ x`."""
     kind, exact = integer_type(magnitude), _exact_type(magnitude)
-    weights: Codes = np.array(matrix, dtype=exact)
+    weights: Codes = _as_array(matrix)[0].astype(exact)
     if (np.count_nonzero(weights, axis=1) <= 1).all():  # a gain for each lane
         lanes, gains = (weights != 0).argmax(axis=1), _column([sum(row) for row in matrix], magnitude)
         return lambda x: gains * x[lanes].astype(kind, copy=False)
 
     def in_blocks(x: Codes) -> Codes:
-        def fill(columns: slice) -> None:
-            total[:, columns] = weights @ x[:, columns].astype(exact, copy=False)
-
         total: Codes = np.empty((len(weights), x.shape[1]), kind)
-        in_threads(fill, cache_blocks(x.shape[1], len(x), _BLOCKS_A_PRODUCT))
+        for columns in cache_blocks(x.shape[1], len(x), _BLOCKS_A_PRODUCT):
+            total[:, columns] = weights @ x[:, columns].astype(exact, copy=False)
         return total
 
     if exact is not object:

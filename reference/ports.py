@@ -270,10 +270,17 @@ class Port(Struct, frozen=True, omit_defaults=True):
 
     def decode(self, codes: Codes) -> Floats:
         """The inverse of `encode`."""
-        values: Floats = codes.reshape(len(codes) * self.steps, len(self.fields)).astype(
-            np.float64, order="F"
-        )
-        values *= [field.scale for field in self.fields]
-        values += [field.offset for field in self.fields]
-        values = values.reshape(codes.shape)
-        return values[:, self.order.argsort(axis=None)] if self.shape else values
+        return self.decoder()(codes, slice(None))
+
+    def decoder(self) -> Callable[[Codes, Codes | slice], Floats]:
+        """`decode`, for many calls that each want only some of a sample's values."""
+        places = self.order.argsort(axis=None)
+        scale, offset = np.array([(f.scale, f.offset) for f in self.fields])[places % len(self.fields)].T
+
+        def decode(codes: Codes, which: Codes | slice) -> Floats:
+            values: Floats = codes.T[places[which]].T.astype(np.float64)
+            values *= scale[which]
+            values += offset[which]
+            return values
+
+        return decode

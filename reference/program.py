@@ -13,8 +13,9 @@ from netlathe.reference.streams import Count, Recurrence, StreamOperation
 from netlathe.reference.threads import in_threads
 
 INPUT = "input"
-_CODES_PER_CHUNK = 1 << 17  # keeps the widest value in the processor's cache
-_COLUMNS_PER_CALL = 256  # below this, calling NumPy takes longer than the arithmetic
+_CODES_PER_CHUNK = 1 << 18  # keeps the widest value in the processor's cache
+# Below these, calling NumPy takes longer than the arithmetic. A recurrence has few lanes.
+_COLUMNS_PER_CALL, _COLUMNS_PER_STEP = 256, 1024
 
 
 class Program(Struct, frozen=True, dict=True, omit_defaults=True):
@@ -98,5 +99,5 @@ class Program(Struct, frozen=True, dict=True, omit_defaults=True):
         largest = run_length * max(len(spans) * self.lengths[name] for name, spans in self.spans.items())
         # A recurrence takes one step of each sample at a time.
         recurs = any(isinstance(op, Recurrence) for op in self.operations)
-        least = _COLUMNS_PER_CALL // (1 if recurs else min(max(self.lengths.values()), 32))
+        least = _COLUMNS_PER_STEP if recurs else _COLUMNS_PER_CALL // min(max(self.lengths.values()), 32)
         return run_length * max(_CODES_PER_CHUNK // largest, min(least, 64 * _CODES_PER_CHUNK // largest), 1)

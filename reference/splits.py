@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from netlathe.reference.arrays import Codes, Floats
-
-_CELLS_A_BLOCK = 1 << 16
+from netlathe.reference.arrays import Codes, Floats, cache_blocks
+from netlathe.reference.threads import in_threads
 
 
 def _digests(rows: Floats) -> Codes:
@@ -23,8 +22,8 @@ def row_groups(rows: Floats) -> Codes:
     """A number for each row, from 0 in order of first appearance, which equal rows share. NaN equals NaN."""
     if not rows.size:
         return np.zeros(len(rows), np.intp)
-    step = max(_CELLS_A_BLOCK * len(rows) // rows.size, 1)
-    digests = np.concatenate([_digests(rows[start : start + step]) for start in range(0, len(rows), step)])
+    blocks = cache_blocks(len(rows), rows.size // len(rows), least=1)
+    digests = np.concatenate(in_threads(lambda some: _digests(rows[some]), blocks))
     if np.diff(np.sort(digests)).all():  # far quicker than finding their order
         return np.arange(len(rows))
     _, first, groups = np.unique(digests, return_index=True, return_inverse=True)
@@ -39,6 +38,11 @@ def firsts_of(groups: Codes) -> Codes:
 def first_copies(rows: Floats) -> Codes:
     """The indices of the rows that repeat no earlier one."""
     return firsts_of(row_groups(rows))
+
+
+def distinct_rows(rows: Floats) -> Floats:
+    """The rows that repeat no earlier one. A table without repeats is not copied."""
+    return rows if len(first := first_copies(rows)) == len(rows) else rows[first]
 
 
 def split_indices(rows: Floats, share: float, seed: int, classes: Codes | None = None) -> tuple[Codes, Codes]:

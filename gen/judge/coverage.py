@@ -141,8 +141,8 @@ def calibrated_ranges(model: Model, rows: Floats) -> dict[str, tuple[float, floa
     """By name, for the numeric columns. One that drifts is read by its steps, so its level is free."""
     model, rows = by_field(model, rows)
     return {
-        column.name: (float(values.min()), float(values.max()))
-        for column, values in zip(model.columns, rows.T, strict=True)
+        column.name: (float(low), float(high))
+        for column, low, high in zip(model.columns, rows.min(axis=0), rows.max(axis=0), strict=True)
         if not column.categories and not column.drifts
     }
 

@@ -7,18 +7,20 @@ import numpy as np
 from netlathe.gen.judge.idle import idle_range
 from netlathe.gen.judge.tails import FARTHEST, SIGNS, Tails
 from netlathe.gen.options import Options
-from netlathe.reference.arrays import Codes, Floats
+from netlathe.reference.arrays import Codes, Floats, cache_blocks
 from netlathe.reference.errors import InputError
 from netlathe.reference.models.base import Model
 from netlathe.reference.models.graph import streams_of
 from netlathe.reference.names import quoted
 from netlathe.reference.ports import Format
+from netlathe.reference.threads import in_threads
 
 Ranges = Mapping[str, tuple[float, float]]
 
 # The grids that are looked for, in steps a unit. A finer one is as good as none.
 _GRIDS = (1, 2, 4, 8, 10, 16, 32, 64, 100, 128, 255, 256, 1000)
 _ROWS_FOR_GRIDS, _CELLS_FOR_TAILS = 2000, 4_000_000
+_ROWS_THAT_RULE_OUT = 16  # most grids, and so are tried first
 # Fewer distinct rows than this miss whole regions and misjudge their own tails, as `bench promises` shows at 50.
 ROWS_THAT_COVER, _MOST_SPARE_RANGES = 120, 2
 _LOG_NORMAL_REACH = 5  # times the 1.28 deviations from the median to the ninth decile
@@ -33,12 +35,18 @@ _TAILS_SHARE = 1 / 8  # of a classifier's tolerance, for the rows beyond those t
 
 
 def _on_grid(rows: Floats, steps: int) -> Codes:
-    """Which columns hold only multiples of one part in `steps`. A few rows rule out most."""
-    columns, start = np.arange(rows.shape[1]), 0
-    while len(columns) and start < len(rows):
-        some = rows[start : (start := start + min(4 * start + 4, _ROWS_FOR_GRIDS)), columns]
-        columns = columns[(np.rint(some * steps) / steps == some).all(axis=0)]
-    return np.isin(np.arange(rows.shape[1]), columns)
+    """Which columns hold only multiples of one part in `steps`."""
+
+    def on(some: Floats) -> Codes:
+        return np.asarray(
+            ((np.rint(some * steps) / steps if steps > 1 else np.rint(some)) == some).all(axis=0)
+        )
+
+    if not (found := on(rows[:: 1 + len(rows) // _ROWS_THAT_RULE_OUT])).any():
+        return found
+    return np.asarray(
+        np.all([found, *in_threads(lambda some: on(rows[some]), cache_blocks(*rows.shape))], axis=0)
+    )
 
 
 def whole_columns(rows: Floats) -> Codes:
@@ -108,12 +116,12 @@ class Domain:
         ).T
         self.is_declared = ~np.isnan(self.declared[0])
         self.formats = {n: f for n, c in enumerate(columns) if (f := options.input_formats.get(c.name))}
-        self.whole = whole_columns(distinct) & (
+        self.whole = (whole := whole_columns(distinct)) & (
             ~self.is_declared
             | np.isin(np.arange(len(columns)), list(self.formats))
             | whole_columns(self.declared) & (self.seen[0] < self.seen[1])
         )
-        self._find_grids(distinct)
+        self._find_grids(distinct, whole)
         self.numeric = options.builds_scores(model)
         self.rarest = (
             _RAREST_FOR_NUMBERS if self.numeric else _TAILS_SHARE * options.tolerance / 100 / len(columns)
@@ -153,9 +161,9 @@ class Domain:
             free, np.clip(np.where(self.whole, np.rint(wider), wider), *self.limits), self.ends
         )
 
-    def _find_grids(self, rows: Floats) -> None:
+    def _find_grids(self, rows: Floats, whole: Codes) -> None:
         some = rows[:: 1 + len(rows) // _ROWS_FOR_GRIDS]
-        self._grids = 1.0 * whole_columns(rows)
+        self._grids = 1.0 * whole
         for steps in _GRIDS[1:]:
             if not self._grids.all():
                 self._grids[(self._grids == 0) & _on_grid(some, steps)] = steps
@@ -191,7 +199,8 @@ class Domain:
     def into_the_tails(self, values: Floats) -> Floats:
         """How far values [..., column] lie beyond the start of a tail, with their sign."""
         starts = np.where(self._closed | self.drifting, SIGNS * np.inf, SIGNS * self._tails.threshold)
-        return np.asarray(values - np.clip(values, *starts))
+        inside = np.clip(values, *starts)
+        return np.asarray(np.subtract(values, inside, out=inside))
 
     def _covering(self, levels: Floats) -> Floats:
         """The ends that take in the rows, these levels as far as they can occur, and the declared ranges."""

@@ -1,6 +1,6 @@
 """An integer program's answers in its float model's terms, and the scale on which the two are compared."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -44,18 +44,22 @@ def answers(
     model: Model, program: Program, rows: Floats, counted: Codes | slice = slice(None)
 ) -> tuple[Codes | None, Floats]:
     """The hardware's classes, if it is a classifier, and its numeric outputs, for the `counted` rows."""
-    run_length = model.run_length if isinstance(model, Graph) else None
+    classes, values = answers_by_output(model, program, rows, counted)
+    return classes, values(slice(None))
+
+
+def answers_by_output(
+    model: Model, program: Program, rows: Floats, counted: Codes | slice
+) -> tuple[Codes | None, Callable[[slice], Floats]]:
+    """`answers`, with the numbers decoded only for the outputs that are asked for."""
+    run_length, port = model.run_length if isinstance(model, Graph) else None, program.output
     results = program.run_on_values(input_values(model, program, rows), run_length)[counted]
-    place, values = (
-        {name: lane for lane, name in enumerate(program.output.names)},
-        program.output.decode(results),
-    )
-    lanes = [place[name] for name in model.outputs if name in place]
-    if not program.output.shape and lanes != list(range(values.shape[1])):
-        values = values[:, lanes]
-    return _recoded(
-        results[:, 0], program.output.fields[0].labels, model.labels
-    ) if model.labels else None, values
+    place, decode = {name: lane for lane, name in enumerate(port.names)}, port.decoder()
+    lanes = np.arange(results.shape[1])
+    if not port.shape:
+        lanes = lanes[[place[name] for name in model.outputs if name in place]]
+    classes = _recoded(results[:, 0], port.fields[0].labels, model.labels) if model.labels else None
+    return classes, lambda outputs: decode(results, lanes[outputs])
 
 
 def output_ranges(model: Model, rows: Floats) -> Floats:

@@ -3,12 +3,14 @@
 import numpy as np
 from msgspec.structs import replace
 
+from netlathe.gen.judge.domain import Domain, whole_columns
 from netlathe.gen.judge.population import field_domain
 from netlathe.gen.judge.tensors import by_field, fields_of
 from netlathe.gen.narrowings import narrowings_of
 from netlathe.gen.options import Options
 from netlathe.reference.arrays import Floats
 from netlathe.reference.models.base import Model
+from netlathe.reference.models.graph import streams_of
 from netlathe.reference.ports import Field, Span
 from netlathe.reference.program import Program
 
@@ -40,9 +42,15 @@ def _is_flat(model: Model, rows: Floats, columns: list[int], one: float, other: 
     return bool(np.array_equal(scores[0], scores[1]))
 
 
-def with_follows(program: Program, model: Model, rows: Floats, options: Options) -> Program:
-    """The program with `follows` in each numeric input field: what was judged, less what the core saturates."""
-    domain, carried = field_domain(model, rows, options), fields_of(model)
+def with_follows(
+    program: Program, model: Model, rows: Floats, options: Options, judged: Domain | None = None
+) -> Program:
+    """The program with `follows` in each numeric input field: what was judged, less what the core saturates.
+
+    `judged` is the domain of the rows' columns, if that is to hand.
+    """
+    domain = judged if judged and not streams_of(model)[0] else field_domain(model, rows, options)
+    carried = fields_of(model)
     place = {name: n for n, name in enumerate(carried)}
 
     def followed(field: Field, codes: Span) -> tuple[float, ...]:
@@ -72,6 +80,15 @@ def gridded_inputs(program: Program, model: Model, rows: Floats, options: Option
     """The fields whose steps are all that the core was judged on: whole numbers, or a format that was dictated."""
     model, rows = by_field(model, rows)
     place = {column.name: n for n, column in enumerate(model.columns)}
+    whole = whole_columns(rows)
+
+    def on_steps(field: Field, column: int) -> bool:
+        plainly = whole[column] and (field.scale, field.offset) == (
+            1,
+            0,
+        )  # which spares a pass down the column
+        return bool(plainly or not field.off_grid(rows[:, column]).any())
+
     return tuple(
         field.name
         for field in program.input.fields
@@ -79,6 +96,6 @@ def gridded_inputs(program: Program, model: Model, rows: Floats, options: Option
         and not field.labels
         and (
             (field.name in options.input_formats and field.name in options.input_ranges)
-            or (field.scale >= 1 and not field.off_grid(rows[:, place[field.name]]).any())
+            or (field.scale >= 1 and on_steps(field, place[field.name]))
         )
     )

@@ -87,7 +87,7 @@ class Maker:
         """Where the white noise of so many more copies starts. Past its period it is used again, in other columns."""
         first, self._white_used = self._white_used, self._white_used + count * cells
         if self._unseen:
-            if not first:
+            if not len(self._white):
                 self._white = np.empty(_WHITE_PERIOD + cells, np.float32)
             self.generator.standard_normal(dtype=np.float32, out=self._white[first : self._white_used])
         return (first + cells * np.arange(count)) % _WHITE_PERIOD
@@ -96,7 +96,8 @@ class Maker:
         """The copies as stretches."""
         domain, made = self.domain, np.empty((len(copies.starts), length, self.rows.shape[1]))
         cells, categorical = length * self.rows.shape[1], np.flatnonzero(domain.categorical)
-        deviations = self._deviations if self._unseen else 0.0
+        if self._unseen:
+            runs, deviations = sliding_window_view(self._white, cells), self._unseen * self._deviations
 
         def fill(part: slice) -> None:
             starts, others, thirds, gains, outwards, white, swapped = copies.take(part)
@@ -104,11 +105,12 @@ class Maker:
             categories = np.where(swapped[:, None], noise[:, :, categorical], bases[:, :, categorical])
             noise -= self.stretches(thirds, length)
             noise[:, :, domain.drifting] -= noise[:, :1, domain.drifting]
-            noise = noise * gains + outwards * domain.into_the_tails(bases)
+            noise *= gains
+            noise += outwards * domain.into_the_tails(bases)
             if self._unseen:
-                white = sliding_window_view(self._white, cells)[white].reshape(noise.shape)
-                noise += white * (self._unseen * deviations)
-            made[part] = domain.like_the_rows(domain.reflected(noise + bases))
+                noise += runs[white].reshape(noise.shape) * deviations
+            noise += bases
+            made[part] = domain.like_the_rows(domain.reflected(noise))
             made[part, :, categorical] = categories
 
         in_threads(fill, cache_blocks(len(made), cells))

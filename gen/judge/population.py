@@ -32,6 +32,8 @@ _TAILS, _ENDS, ACROSS = 0.05, 0.04, 0.3
 # Of a stream's check rows, the share that may be real, and the jitter of the rest. Networks on tensors are far surer
 # of their training rows than of new ones, and these bring the near decisions up to the rate on the benchmarks' new rows.
 _REAL_IN_A_STREAM, _STREAM_JITTER = 0.25, 0.35
+# The fit needs such copies too, or they saturate its sums. With more of them, it follows new real rows less well.
+_REAL_IN_A_STREAMS_FIT = 0.75
 JUDGING_SEED = 0  # the rows that judge do not change with --seed, so neither does what can be met
 _DRAWS_A_COPY = 6  # near a rare class, of which the nearest are kept
 _NONE = np.empty(0, np.intp)
@@ -135,7 +137,8 @@ class Population:
         extra *= min(1.0, count / 2 / max(extra.sum(), 1))
         wanted = np.ceil((count * shares + extra) / self.each).astype(np.intp)
         draws = 1 if affordable(self.model) else _DRAWS_A_COPY  # many more are made than will be kept
-        most_real = np.minimum(np.bincount(of), np.where(strata == COMMON, self.most_real, np.inf))
+        most = min(self.most_real, _REAL_IN_A_STREAMS_FIT * count) if self.least_jitter else np.inf
+        most_real = np.minimum(np.bincount(of), np.where(strata == COMMON, most, np.inf))
         reals, times = np.minimum(wanted, most_real).astype(np.intp), np.where(strata == COMMON, 1, draws)
         made = (wanted - reals) * times
         real, drawn = [], []

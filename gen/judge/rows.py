@@ -27,9 +27,10 @@ from netlathe.gen.judge.repeats import OFTEN
 from netlathe.gen.judge.runs import Runs, in_runs
 from netlathe.gen.judge.tensors import affordable
 from netlathe.gen.options import Options
-from netlathe.reference.arrays import Codes, Floats
+from netlathe.reference.arrays import Codes, Floats, cache_blocks
 from netlathe.reference.models.base import Model
 from netlathe.reference.models.graph import Graph, is_stateful
+from netlathe.reference.threads import in_threads
 
 _log = logging.getLogger(__name__)
 
@@ -38,6 +39,7 @@ _WEIGHTS: dict[Kind, float] = {"ends": 0.1, "across": 0.5, "zero": 0.05}
 _RARE_CHECK_ROWS = 3300
 _RARE_FIT_ROWS, _RARE_FIT_WEIGHT = 1200, 3.0
 _FIT_STEPS, _CHECK_STEPS = 16_384, 131_072  # in all the runs of a model whose state lasts from row to row
+_BLOCKS_A_COPY = 16
 
 
 class Samples(NamedTuple):
@@ -93,6 +95,19 @@ class Calibration:
         return np.stack([self.given.min(axis=0), self.given.max(axis=0)])
 
 
+def _stacked(parts: list[Floats]) -> Floats:
+    """`np.concatenate` in threads, since first touching a wide table's memory takes longer than making its rows."""
+    whole = np.empty((sum(map(len, parts)), parts[0].shape[1]))
+    pairs = zip(np.split(whole, np.cumsum([len(part) for part in parts[:-1]], dtype=int)), parts, strict=True)
+    blocks = (
+        (to[rows], part[rows])
+        for to, part in pairs
+        for rows in cache_blocks(len(part), part.shape[1], _BLOCKS_A_COPY)
+    )
+    in_threads(lambda pair: np.copyto(*pair), blocks)
+    return whole
+
+
 def _joined(batches: list[Batch], window: int) -> tuple[Samples, dict[Kind, Group]]:
     groups, ages, first = {}, [], 0
     for kind, stretches, weights, starts in batches:
@@ -104,7 +119,7 @@ def _joined(batches: list[Batch], window: int) -> tuple[Samples, dict[Kind, Grou
         groups[kind] = Group(rows, (weights / each).repeat(each), origins)
         ages.append(np.tile(np.arange(length), count))
         first += len(rows)
-    fed = np.concatenate([batch.stretches.reshape(-1, batch.stretches.shape[2]) for batch in batches])
+    fed = _stacked([batch.stretches.reshape(-1, batch.stretches.shape[2]) for batch in batches])
     counted = np.flatnonzero(np.concatenate(ages) >= window - 1)
     return Samples(fed, counted if window > 1 else slice(None)), groups
 
@@ -149,7 +164,8 @@ def _fit_rows(population: Population, half: Codes, seed: int) -> tuple[Samples, 
 
 def _feature_ends(model: Model, domain: Domain, features: Floats) -> Floats:
     columns = [feature.column for feature in model.layout]
-    plain = ~(domain.categorical | domain.drifting)[columns]
+    if (plain := ~(domain.categorical | domain.drifting)[columns]).all():
+        return np.asarray(domain.ends[:, columns])
     return np.where(plain, domain.ends[:, columns], [features.min(axis=0), features.max(axis=0)])
 
 

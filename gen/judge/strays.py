@@ -9,11 +9,12 @@ import numpy as np
 from netlathe.gen.judge.tails import Tails
 from netlathe.gen.judge.tensors import by_field
 from netlathe.gen.options import Options
-from netlathe.reference.arrays import Codes, Floats
+from netlathe.reference.arrays import Codes, Floats, cache_blocks
 from netlathe.reference.dataset import Dataset
 from netlathe.reference.models.base import Model
 from netlathe.reference.names import counted, quoted
-from netlathe.reference.splits import first_copies
+from netlathe.reference.splits import distinct_rows
+from netlathe.reference.threads import in_threads
 
 _log = logging.getLogger(__name__)
 _FEWEST_ROWS = 10
@@ -64,6 +65,15 @@ def ordinary_ends(values: Floats) -> tuple[float, float]:
     return -_last_ordinary(values, -levels[::-1], counts[::-1], -1), _last_ordinary(values, levels, counts, 1)
 
 
+def _ends_of(rows: Floats) -> Floats:
+    """`ordinary_ends`, [end, column]. Most columns have no gap that is wide beside even their middle half."""
+    ordered, outer = np.sort(np.ascontiguousarray(rows.T)), int(_MOST_MARKS * len(rows))
+    ends, middle = ordered[:, [0, -1]], ordered[:, -1 - outer] - ordered[:, outer]
+    for column in np.flatnonzero(np.diff(ordered).max(axis=1, initial=0) > _GAP * middle):
+        ends[column] = ordinary_ends(ordered[column])
+    return ends.T
+
+
 def _decisive(model: Model, rows: Floats, mended: Floats, strays: Codes) -> Codes:
     """Which rows a classifier needs as they are: far out is where a detector's alarms may lie."""
     marked = np.zeros_like(strays)
@@ -75,8 +85,10 @@ def _decisive(model: Model, rows: Floats, mended: Floats, strays: Codes) -> Code
 
 
 def stray_cells(model: Model, rows: Floats, options: Options) -> Codes:
-    frame, steps = by_field(model, rows if model.is_series else rows[first_copies(rows)])
-    ends = np.array([ordinary_ends(values) for values in steps.T]).T
+    frame, steps = by_field(model, rows if model.is_series else distinct_rows(rows))
+    ends = np.hstack(
+        in_threads(lambda some: _ends_of(steps[:, some]), cache_blocks(steps.shape[1], len(steps), least=1))
+    )
     for index, column in enumerate(frame.columns):
         low, high = (
             (-np.inf, np.inf) if column.categories else options.input_ranges.get(column.name, ends[:, index])

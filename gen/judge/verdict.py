@@ -1,13 +1,13 @@
 """Whether a program keeps everything that `--tolerance` promises, sampling noise allowed for."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
 
 from netlathe.gen.judge.domain import ROWS_THAT_COVER
-from netlathe.gen.judge.fidelity import answers, output_ranges
+from netlathe.gen.judge.fidelity import answers_by_output, output_ranges
 from netlathe.gen.judge.population import Kind
 from netlathe.gen.judge.rare import RARE_SHARE
 from netlathe.gen.judge.rows import Calibration, Group, Samples
@@ -203,11 +203,12 @@ class Judge:
             (figures["across_percent"],), (bound,) = across.upper(differs)
             yield bound, f"may change {bound:.3g}% of the decisions across the inputs' declared ranges"
 
-    def _errors(self, scores: Floats, outputs: slice) -> dict[str, float]:
+    def _errors(self, scores: Callable[[slice], Floats], outputs: slice) -> dict[str, float]:
         """The greatest of each figure over some outputs, in percent of their ranges."""
         assert self.scores is not None
         like, ranges = self.like, self.ranges[outputs]
-        errors = np.subtract(scores[:, outputs], self.scores[:, outputs], order="F")
+        errors = scores(outputs)
+        errors -= self.scores[:, outputs]
         errors *= 100
         errors /= ranges
         squares, means = errors**2, errors.T.take(like.rows, axis=1) @ like.weights
@@ -229,8 +230,12 @@ class Judge:
             found[kind], found[f"{kind} bound"] = (np.sqrt(m) * ranges / there for m in sample.upper(squares))
         return {name: float(np.max(figure)) for name, figure in found.items()}
 
-    def _numbers(self, scores: Floats, figures: dict[str, float]) -> Iterator[tuple[float, str]]:
-        parts = in_threads(partial(self._errors, scores), cache_blocks(*scores.T.shape))
+    def _numbers(
+        self, scores: Callable[[slice], Floats], figures: dict[str, float]
+    ) -> Iterator[tuple[float, str]]:
+        parts = in_threads(
+            partial(self._errors, scores), cache_blocks(len(self.ranges), len(self.rows.check))
+        )
         worst = {name: float(np.max([part[name] for part in parts])) for name in parts[0]}
         figures |= worst
         figures["overall"] = max(bound := worst["bound"], figures.get("overall", 0))
@@ -254,7 +259,7 @@ class Judge:
             )
 
     def __call__(self, program: Program) -> Verdict:
-        classes, scores = answers(self.model, program, self.fed, self.counted)
+        classes, scores = answers_by_output(self.model, program, self.fed, self.counted)
         figures: dict[str, float] = {}
         needs: list[tuple[float, str]] = []
         if self.classes is not None:

@@ -86,7 +86,8 @@ class Roundings:
 
 def _finest_units(rounder: Rounder, x: Value, price: float, options: Options) -> tuple[Floats, Grid]:
     largest = np.abs(rounder.ideal).max(axis=1)
-    largest = np.where(largest > 0, largest, np.abs(rounder.goal.sums).max(axis=0) / 128 + 1e-30)
+    idle = ~(largest > 0)
+    largest[idle] = np.abs(rounder.goal.sums[:, idle]).max(axis=0) / 128 + 1e-30
     if options.weight_bits:
         limit = 2.0 ** (options.weight_bits - 1) - 1
         return largest / (limit + 0.5), Grid(None, limit)
@@ -121,7 +122,7 @@ def round_dense(
     of two. With `common`, each candidate has one unit for all neurons.
     """
     seen, groups = x.at_sites(len(goal.sums)), x.groups(goal.weights)
-    rounder = GroupedRounder(seen, goal, groups) if groups > 1 else Rounder(seen, goal)
+    rounder = GroupedRounder(seen, goal, groups) if groups > 1 else goal.rounder(seen)
     finest, grid = _finest_units(rounder, x, price, options)
     limited = bool(options.weight_bits)
     if options.reloadable:

@@ -1,5 +1,6 @@
 """An integer program under construction, evaluated on the calibration rows as it grows."""
 
+import copy
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,10 +12,13 @@ from netlathe.gen.judge.tensors import some_of
 from netlathe.gen.quantise.grid import groups_in
 from netlathe.gen.quantise.simplify import without_unused_lanes
 from netlathe.reference import operations as ops
-from netlathe.reference.arrays import Codes, Floats, to_codes
+from netlathe.reference.arrays import Codes, Floats, cache_blocks, to_codes
 from netlathe.reference.ports import Field, Port, Span
 from netlathe.reference.program import INPUT, Program
-from netlathe.reference.streams import Recurrence
+from netlathe.reference.streams import Recurrence, StreamOperation
+from netlathe.reference.threads import in_threads
+
+_CELLS_WORTH_BLOCKS, _FEWEST_COLUMNS = 1 << 19, 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +71,21 @@ def integers(values: Any) -> Any:
     return tuple(map(integers, values)) if isinstance(values, list | tuple) else int(values)
 
 
+def _in_blocks(kernel: ops.Kernel, arrays: Sequence[Codes]) -> Codes:
+    """The result of a kernel that takes each column alone."""
+    columns = arrays[0].shape[1]
+    if sum(array.size for array in arrays) < _CELLS_WORTH_BLOCKS:
+        return kernel(*arrays)
+    first = kernel(*(array[:, :1] for array in arrays))
+    result: Codes = np.empty((len(first), columns), first.dtype)
+
+    def fill(some: slice) -> None:
+        result[:, some] = kernel(*(array[:, some] for array in arrays))
+
+    in_threads(fill, cache_blocks(columns, max(map(len, [first, *arrays])), times=2, least=_FEWEST_COLUMNS))
+    return result
+
+
 class Draft:
     def __init__(self, fields: Iterable[Field], rows: Floats) -> None:
         """Start from input fields, and calibration rows [row, field] in the user's units."""
@@ -79,6 +98,12 @@ class Draft:
         scale, offset = np.array([(field.scale, field.offset) for field in self.port.fields]).T
         spans = tuple(field.span for field in self.port.fields)
         self.input = Value(INPUT, spans, self.port.encoder()(rows), scale, offset)
+
+    def branch(self) -> "Draft":
+        """A copy, to which operations can be added without changing this one."""
+        other = copy.copy(self)
+        other.operations, other._names, other._read = [*self.operations], {*self._names}, {**self._read}
+        return other
 
     def _unused(self, name: str) -> str:
         while name in self._names:
@@ -93,7 +118,9 @@ class Draft:
         self.operations.append(operation)
         self._read |= {source.name: source for source in sources if self._loop}
         spans = [source.spans for source in sources]
-        codes = operation.bind(spans)(*(source.codes.T for source in sources)).T
+        kernel, arrays = operation.bind(spans), [source.codes.T for source in sources]
+        across_steps = isinstance(operation, ops.Delay | StreamOperation)
+        codes = (kernel(*arrays) if across_steps else _in_blocks(kernel, arrays)).T
         return Value(name, operation.reach(spans), codes, np.ones(codes.shape[1]), np.zeros(codes.shape[1]))
 
     def affine(self, name: str, source: Value, weights: Any, bias: Any, **settings: Any) -> Value:

@@ -188,6 +188,16 @@ def _entries_of(
     return [entries[index] for index in range(len(columns))]
 
 
+def _narrowed(entries: Sequence[Entry], rows: Floats, keeps_zero: bool) -> tuple[Draft, Value]:
+    fields, shifts, limits = zip(*entries, strict=True)
+    draft = Draft(fields, rows)
+    x, halves = draft.input, np.floor(np.exp2(shifts) / 2)
+    if keeps_zero and halves.any():
+        x = scale_each(draft, "x and a half", x, 1, halves).meaning(x.scale, x.offset - halves * x.scale)
+    x, draft.input = draft.requantise("x", x, shifts, limits), draft.input.at_sites(1)
+    return draft, x
+
+
 def quantise_inputs(
     names: Sequence[str],
     rows: Calibration,
@@ -208,14 +218,11 @@ def quantise_inputs(
         draft = Draft([entry.field for entry in entries], source.fit.rows)
         x = expand(draft, source.frame, entries)
         return draft, replace(x, codes=x.codes[source.fit.counted])
-    # Trials that differ only in the weights' width get the same inputs.
-    key = "entries", spreads, price, options.inputs, options.activation_bits or luts_a_bit.tobytes()
-    if key not in rows.studies:
+    # Trials that differ only in the weights' width get the same inputs. Their codes are large, so only the last are kept.
+    key = spreads, price, options.inputs, options.activation_bits or luts_a_bit.tobytes(), keeps_zero
+    if key not in (latest := rows.studies.setdefault("inputs", {})):
+        latest.clear()
         chooser = _Chooser(np.arange(len(names)), spreads, luts_a_bit, price, rows.domain, options)
-        rows.studies[key] = _entries(names, rows.extremes.T, chooser)
-    fields, shifts, limits = zip(*rows.studies[key], strict=True)
-    draft = Draft(fields, rows.fit)
-    x, halves = draft.input, np.floor(np.exp2(shifts) / 2)
-    if keeps_zero and halves.any():
-        x = scale_each(draft, "x and a half", x, 1, halves).meaning(x.scale, x.offset - halves * x.scale)
-    return draft, draft.requantise("x", x, shifts, limits)
+        latest[key] = _narrowed(_entries(names, rows.extremes.T, chooser), rows.fit, keeps_zero)
+    draft, x = latest[key]
+    return draft.branch(), x

@@ -4,8 +4,9 @@ Optimal Brain Surgeon drops the weights that others can stand in for, GPTQ round
 then tries each again.
 """
 
+import weakref
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -43,6 +44,14 @@ class Goal:
     weights: Floats  # [input, output]
     sums: Floats
     importance: Floats
+    _rounders: dict[tuple[int, bytes], "Rounder"] = field(default_factory=dict, init=False)
+
+    def rounder(self, x: Value) -> "Rounder":
+        """Trials that share their inputs' codes share this too, for as long as those are kept."""
+        if (key := (id(x.codes), x.scale.tobytes())) not in self._rounders:
+            self._rounders[key] = Rounder(x, self)
+            weakref.finalize(x.codes, self._rounders.pop, key)
+        return self._rounders[key]
 
     @cached_property
     def sensitivity(self) -> Floats:
@@ -193,7 +202,9 @@ class _Block:
 
         def snap(index: int, target: Floats, curvature: Floats) -> Floats:
             if grid.digit_price is None:
-                return np.clip(np.rint(target), -grid.limit - 1, grid.limit)
+                return np.minimum(
+                    np.maximum(np.rint(target), -grid.limit - 1), grid.limit
+                )  # quicker than clip
             value, digits[index] = nearest_digits(target, curvature * scale, prices[index])
             return value
 

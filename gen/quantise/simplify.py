@@ -64,7 +64,9 @@ def _narrowed(op: Any, kept: Lanes, every: Lanes) -> Any:
             op, curves=_pick(op.curves, used), which=tuple(map(used.index, _pick(op.which, lanes)))
         )
     if isinstance(op, ops.Affine):
-        weights = tuple(_pick(row, kept[op.sources[0]]) for row in _pick(op.weights, lanes))
+        weights, inputs = _pick(op.weights, lanes), kept[op.sources[0]]
+        if len(inputs) < len(weights[0]):
+            weights = tuple(_pick(row, inputs) for row in weights)
         return replace(op, weights=weights, bias=_pick(op.bias, lanes))
     if isinstance(op, Window):
         return replace(op, fill=op.fill and _pick(op.fill, kept[op.sources[0]]))

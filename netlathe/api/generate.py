@@ -136,7 +136,9 @@ def generate(
         if varying:
             check_core_varies(network, built.program, rows, options)
         design, files = design_of(built, wanted, provenance(generate, arguments, imported, tables))
-        folder = write_core(output, design, files, built.program, network, rows, options, keep_rows)
+        folder = write_core(
+            output, design, files, built.program, network, rows, options, keep_rows, built.domain
+        )
     if wanted.bus == "axi-lite":
         write_export(folder, "c")
     return folder

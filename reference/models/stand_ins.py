@@ -15,7 +15,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from netlathe.reference.arrays import Codes, Floats
 from netlathe.reference.models.base import Column, Model
 from netlathe.reference.row_summary import Component, Marginal, RowSummary
-from netlathe.reference.splits import first_copies
+from netlathe.reference.splits import distinct_rows
 
 Family = TypeVar("Family", bound=Model)
 
@@ -135,7 +135,7 @@ def _output_bounds(model: Model, rows: Floats) -> dict[str, tuple[float, float]]
 
 def summarise(model: Model, rows: Floats, seed: int = 0) -> RowSummary:
     """Fit a summary to a trained model's rows [row, column], which have no gaps. Repeats count once."""
-    distinct, width = rows[first_copies(rows)], rows.shape[1]
+    distinct, width = distinct_rows(rows), rows.shape[1]
     rows = rows if model.is_series else distinct
     knots = int(np.clip(_MOST_NUMBERS // (4 * width), *_KNOTS))
     marginals = tuple(_marginal(c, cells, knots) for c, cells in zip(model.columns, rows.T, strict=True))
@@ -179,9 +179,10 @@ def _drawn_scores(summary: RowSummary, count: int, generator: np.random.Generato
 def _drawn_rows(model: Model, summary: RowSummary, count: int, generator: np.random.Generator) -> Floats:
     ranked = max(count, min(_ROWS_RANKED, _CELLS_RANKED // len(model.columns)))
     scores = _drawn_scores(summary, ranked, generator)
-    columns = []
+    columns, ranks = [], np.empty(len(scores))
     for column, marginal, drawn in zip(model.columns, summary.marginals, scores.T, strict=True):
-        shares = (drawn.argsort().argsort()[:count] + generator.random(count)) / len(drawn)
+        ranks[drawn.argsort()] = np.arange(len(drawn))
+        shares = (ranks[:count] + generator.random(count)) / len(drawn)
         values = np.interp(shares, marginal.shares, marginal.values)
         low, high = marginal.bounds
         if column.drifts:  # the walk turns back at the ends of the range

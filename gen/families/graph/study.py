@@ -84,6 +84,16 @@ def _as_a_proof_sees(graph: Graph, squares: dict[str, Floats], looseness: float)
     }
 
 
+def _floor(squares: Floats) -> Floats:
+    return np.asarray(_FLOOR * squares.mean(axis=0) + _LEAST)
+
+
+def _floored(squares: Floats, weights: Floats) -> Floats:
+    floored = squares + _floor(squares)
+    floored *= weights
+    return floored
+
+
 class _Gradients(NamedTuple):
     squares: dict[str, Floats]
     at_inputs: Floats  # the squares at every step of every row
@@ -240,16 +250,14 @@ class Study:
             at_inputs = squares[INPUT]
         return _Gradients(squares, at_inputs, at_peaks)
 
-    def _floored(self, squares: Floats, weights: Floats) -> Floats:
-        return np.asarray((squares + _FLOOR * squares.mean(axis=0) + _LEAST) * weights)
-
     def importance(self, name: str) -> Floats:
-        return self._floored(self._gradients.squares[name], self.weights(name))
+        return _floored(self._gradients.squares[name], self.weights(name))
 
     def sensitivity(self, name: str) -> Floats:
         """The distortion from an error of unit variance in each lane."""
         if name not in self._sensitivities:
-            self._sensitivities[name] = self.importance(name).sum(axis=0)
+            squares, weights = self._gradients.squares[name], self.weights(name)[:, 0]
+            self._sensitivities[name] = weights @ squares + _floor(squares) * weights.sum()
         return self._sensitivities[name]
 
     def variance(self, name: str) -> Floats:
@@ -263,7 +271,7 @@ class Study:
         values, squares = by_step(self.graph, self.rows.fit), self._gradients.at_inputs
 
         def spreads(lanes: slice) -> Spreads:
-            return Spreads.of(values[:, lanes], self._floored(squares[:, lanes], weights))
+            return Spreads.of(values[:, lanes], _floored(squares[:, lanes], weights))
 
         return Spreads.stacked(in_threads(spreads, lane_blocks(values)))
 
@@ -274,8 +282,8 @@ class Study:
         sums, results, before, after = (
             each[name].reshape(len(weights), -1) for each in (values, squares) for name in names
         )
-        goal = Goal(block.weights, sums, self._floored(before + _WHILE_OFF * after, weights))
-        return Neurons(block.name, goal, _tamed(block.activation, results), self._floored(after, weights))
+        goal = Goal(block.weights, sums, _floored(before + _WHILE_OFF * after, weights))
+        return Neurons(block.name, goal, _tamed(block.activation, results), _floored(after, weights))
 
     def neurons(self, block: Block) -> Neurons:
         """A block's sums, and its first activation."""
