@@ -100,9 +100,9 @@ def dense_network(weights: Sequence[Floats], classify: bool = False) -> Graph:
     )
 
 
-def random_network(sizes: Sequence[int], seed: int = 0) -> Graph:
+def random_network(sizes: Sequence[int], seed: int = 0, classify: bool = True) -> Graph:
     generator = np.random.default_rng(seed)
     shapes = pairwise(sizes)
     return dense_network(
-        [generator.normal(size=shape) * (2 / shape[0]) ** 0.5 for shape in shapes], classify=True
+        [generator.normal(size=shape) * (2 / shape[0]) ** 0.5 for shape in shapes], classify=classify
     )

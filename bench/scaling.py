@@ -16,6 +16,7 @@ from netlathe.tables import csv_blocks
 
 FAMILIES = ("mlp", "rbf", "pnn", "kohonen", "oscillator", "logical", "mamdani")
 TABLES = ((1000, 6), (10_000, 6), (1000, 60))  # rows, columns
+_AUTOENCODER = (640, *[128] * 4, 8, *[128] * 4, 640)  # the one network here with numeric outputs
 NETWORKS = (
     ("usual", (16, 32, 8), 5000, "parallel"),
     ("ten times the weights", (50, 128, 10), 5000, "parallel"),
@@ -23,8 +24,10 @@ NETWORKS = (
     ("a million rows", (16, 32, 8), 1_000_000, "parallel"),
     ("ten times the weights", (50, 128, 10), 5000, "folded"),
     ("wide", (2048, 8, 4), 2000, "folded"),
+    ("wide", (2048, 8, 4), 2000, None),
     ("1,000 classes", (32, 32, 1000), 5000, "folded"),
     ("20 layers", (16,) * 21, 5000, "folded"),
+    ("autoencoder", _AUTOENCODER, 5000, "folded"),
 )
 
 
@@ -38,15 +41,15 @@ def _readings(path: Path, rows: int, columns: int) -> Path:
 
 
 def _cost(name: str, *arguments: object, **options: object) -> str:
-    flags = (word for key, value in options.items() for word in (f"--{key}", value))
+    flags = (word for key, value in options.items() if value is not None for word in (f"--{key}", value))
     cost = command(name, *arguments, *flags)
-    return f"{cost.cpu_seconds:.1f} s, {cost.megabytes:,} MB"
+    return f"{cost.seconds:.1f} s, {cost.megabytes:,} MB"
 
 
 def _cost_from_python(name: str, *arguments: object, **options: object) -> str:
-    function, start = getattr(netlathe, name), time.process_time()
+    function, start = getattr(netlathe, name), time.perf_counter()
     function(*arguments, **options)
-    return f"{time.process_time() - start:.2f} s"
+    return f"{time.perf_counter() - start:.2f} s"
 
 
 def _family_jobs(work: Path, family: str, rows: int, columns: int) -> Sequence[Any]:
@@ -88,15 +91,15 @@ def _networks(work: Path) -> None:
     header("Random network", "Shape", "Rows", "Schedule", "generate", "predict", "report")
     model, data, core = work / "network.json", work / "rows.npy", work / "network"
     for name, sizes, rows, arch in NETWORKS:
-        save_model(random_network(sizes), model)
+        save_model(random_network(sizes, classify=sizes != _AUTOENCODER), model)
         np.save(data, np.random.default_rng(0).standard_normal((rows, sizes[0]), np.float32))
         costs = _cost("generate", model, data=data, arch=arch, output=core), _cost("predict", core, data)
         shape = "-".join(map(str, sizes)) if len(sizes) < 5 else f"{sizes[0]} wide"
-        row(name, shape, rows, arch, *costs, _cost("report", core))
+        row(name, shape, rows, arch or "any", *costs, _cost("report", core))
 
 
 def run() -> None:
-    print("\nCPU seconds and peak memory. The command line's include start-up.")
+    print("\nSeconds and peak memory. The command line's include start-up.")
     logging.getLogger("netlathe").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory() as folder:
         _networks(Path(folder))

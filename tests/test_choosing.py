@@ -14,6 +14,7 @@ from netlathe.flow.place import place
 from netlathe.gen.budget import Budget
 from netlathe.gen.candidates import least_unrolled_luts, unrolled
 from netlathe.gen.devices import DEVICES
+from netlathe.gen.judge.verdict import Judge
 from netlathe.gen.options import Options
 from netlathe.gen.search import quantise
 from netlathe.reference import operations as ops
@@ -166,3 +167,21 @@ def test_the_jet_tagger_on_eight_multipliers(shared, tmp_path):
     ).design
     assert core.interval_cycles <= 590
     assert core.estimate.dsp == 8
+
+
+@pytest.mark.parametrize("max_luts, arch", [(1500, "folded"), (200_000, "parallel")])
+def test_the_search_for_an_unrolled_core_ends_once_none_can_fit(max_luts, arch, monkeypatch, tmp_path):
+    model, judged, judge = dense([24, 48, 24], classify=False), [], Judge.__call__
+    monkeypatch.setattr(Judge, "__call__", lambda *both: judged.append(both[1]) or judge(*both))
+
+    def trials_and_program(**options):
+        judged.clear()
+        program = netlathe.generate(model, output=tmp_path, **options).program
+        return len(judged), program
+
+    (both, chosen), (alone, forced) = (
+        trials_and_program(max_luts=max_luts),
+        trials_and_program(max_luts=max_luts, arch=arch),
+    )
+    assert chosen == forced
+    assert both == alone + (arch == "folded")

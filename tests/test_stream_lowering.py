@@ -12,6 +12,7 @@ from networks import normal_rows
 from netlathe.gen.graph import streams
 from netlathe.gen.judge.fidelity import answers, output_ranges
 from netlathe.gen.judge.follows import with_follows
+from netlathe.gen.judge.rows import calibration
 from netlathe.gen.options import Options
 from netlathe.gen.search import quantise
 from netlathe.reference import operations as ops
@@ -166,3 +167,11 @@ def test_the_zero_input_is_judged_where_only_the_channel_as_a_whole_comes_near_i
     rows[0, 0] = 0
     error = answers(model, quantise(model, rows, Options()).program, zero)[1] - model.scores(zero)
     assert 100 * abs(error.item()) / output_ranges(model, rows)[0] <= 0.5
+
+
+def test_a_stream_with_many_rows_is_still_fitted_on_some_noisy_copies(monkeypatch):
+    """It is judged mostly on those, and they reach further than the real ones."""
+    monkeypatch.setattr("netlathe.gen.judge.population.CHECK_ROWS", 6000)
+    rows = normal_rows(4000, 84)
+    fit = calibration(rows, Options(tolerance=3), small_cnn()).fit
+    assert 0.2 < np.mean(~np.isin(fit, rows).any(axis=1)) < 0.3

@@ -93,10 +93,8 @@ class _Chooser:
         )
 
     def coded(self, extremes: Floats) -> Iterator[Format]:
-        whole, units = (
-            self.whole[:, None],
-            np.exp2(np.arange(_CODED_STEPS_AN_OCTAVE) / _CODED_STEPS_AN_OCTAVE),
-        )
+        whole = self.whole[:, None]
+        units = np.exp2(np.arange(_CODED_STEPS_AN_OCTAVE) / _CODED_STEPS_AN_OCTAVE)
         steps = np.sort(self.spreads.steps_from(units * np.where(whole, 1, _FINEST)).reshape(len(whole), -1))
         windows = self.windows(steps, extremes[:, :1], 1.0 * (whole & (steps == np.rint(steps))))
         for origin, (_, step, (low, high)) in zip(extremes[:, 0].tolist(), windows, strict=True):
@@ -132,7 +130,7 @@ def _entries(names: Sequence[str], extremes: Floats, chooser: _Chooser) -> list[
     low, high = chooser.spreads.ends
     dictated = np.array([name in formats for name in names], bool)
     free, narrowed = (low != high) & ~dictated, (low != high) & (dictated | (not coded))
-    chosen = (_Chooser.coded if coded else _Chooser.raw)(chooser.of(free), extremes[free])
+    chosen = (chooser.of(free).coded if coded else chooser.of(free).raw)(extremes[free])
     numbers = [
         next(chosen) if is_free else formats.get(name) or raw_format(ends, (abs(ends[0]) or 1) / 32, whole)
         for name, ends, whole, is_free in zip(names, extremes, chooser.whole, free, strict=True)
@@ -194,8 +192,7 @@ def _narrowed(entries: Sequence[Entry], rows: Floats, keeps_zero: bool) -> tuple
     x, halves = draft.input, np.floor(np.exp2(shifts) / 2)
     if keeps_zero and halves.any():
         x = scale_each(draft, "x and a half", x, 1, halves).meaning(x.scale, x.offset - halves * x.scale)
-    x, draft.input = draft.requantise("x", x, shifts, limits), draft.input.at_sites(1)
-    return draft, x
+    return draft, draft.requantise("x", x, shifts, limits)
 
 
 def quantise_inputs(

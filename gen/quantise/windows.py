@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from netlathe.gen.quantise.spreads import MAX_BITS, Spreads
-from netlathe.reference.arrays import Floats, cache_blocks
+from netlathe.reference.arrays import Codes, Floats, cache_blocks
 from netlathe.reference.ports import Span
 
 # Ties go to the middle.
@@ -23,6 +23,25 @@ class Window(NamedTuple):
     limits: Span
 
 
+class _Offers(NamedTuple):
+    """What some lanes may choose from. Arrays are [lane, ...]."""
+
+    steps: Floats
+    origins: Floats
+    costs: Floats
+    bit_costs: Floats
+    held: Floats  # the ends of the values that may not saturate
+
+
+class _Pairs(NamedTuple):
+    """Pairs of a step and a width, in order of their lanes."""
+
+    lane: Codes
+    choice: Codes  # of step
+    size: Floats  # the number of codes
+    cost: Floats  # without saturation
+
+
 def best_windows(
     spreads: Spreads,
     steps: Floats,
@@ -35,78 +54,60 @@ def best_windows(
     alignment: float = 0.0,
     holding: Floats | tuple[float, float] = NOTHING,
 ) -> list[Window]:
-    """Each lane's cheapest window with one of its `steps` [lane, step], each with its origin and the `costs` of its rounding.
+    """Each lane's cheapest window with one of its `steps` [lane, step], which have origins and `costs` of rounding.
 
     `bit_costs` are [lane, width]. A window starts at the origin if `from_origin`, else on a multiple of `alignment`
     times its own size. It saturates nothing within `holding` [lane, end], whatever that costs.
     """
-    arrays = (
-        steps,
-        np.broadcast_to(origins, steps.shape),
-        costs,
-        bit_costs,
-        np.broadcast_to(holding, (len(steps), 2)),
-    )
-    return [
-        window
-        for lanes in cache_blocks(len(steps), steps.shape[1] * len(_BITS_SAVED))
-        for window in _best(
-            spreads.take(lanes), max_bits, from_origin, alignment, *(each[lanes] for each in arrays)
-        )
-    ]
+    (low, high), (least, most) = spreads.ends, np.transpose(holding)
+    held = np.column_stack([np.maximum(least, low), np.minimum(most, high)])
+    offers, windows = _Offers(steps, np.broadcast_to(origins, steps.shape), costs, bit_costs, held), []
+    for lanes in cache_blocks(len(steps), steps.shape[1] * len(_BITS_SAVED)):
+        own, offered = spreads.take(lanes), _Offers(*(array[lanes] for array in offers))
+        windows += _placed(own, offered, _worthy(own, offered, max_bits, from_origin), from_origin, alignment)
+    return windows
 
 
-def _best(
-    spreads: Spreads,
-    max_bits: int,
-    from_origin: bool,
-    alignment: float,
-    steps: Floats,
-    origins: Floats,
-    costs: Floats,
-    bit_costs: Floats,
-    holding: Floats,
-) -> list[Window]:
-    low, high = (end[:, None] for end in spreads.ends)
-    held_low, held_high = np.maximum(holding[:, :1], low), np.minimum(holding[:, 1:], high)
-    holding_all = np.ceil(np.log2(np.maximum(high - (origins if from_origin else low), 0) / steps + 1))
-    most = np.minimum(holding_all, 2 * MAX_BITS).astype(np.intp)
-    widths = np.clip(most[:, :, None] - _BITS_SAVED, 1, max_bits)  # [lane, step, width]
-    unsaturated = costs[:, :, None] + bit_costs.take(
-        widths + bit_costs.shape[1] * np.arange(len(steps))[:, None, None]
-    )
-    # Branch and bound: most pairs of a step and a width must lose to a window that saturates nothing.
-    to_beat = unsaturated[:, :, 0].min(axis=1, initial=np.inf, where=holding_all < max_bits)
-    worthy = unsaturated <= to_beat[:, None, None]
+def _worthy(spreads: Spreads, offers: _Offers, max_bits: int, from_origin: bool) -> _Pairs:
+    """Branch and bound: most pairs must lose to a window that saturates nothing."""
+    steps, (low, high) = offers.steps, (end[:, None] for end in spreads.ends)
+    holding_all = np.ceil(np.log2(np.maximum(high - (offers.origins if from_origin else low), 0) / steps + 1))
+    whole_bits = np.minimum(holding_all, 2 * MAX_BITS).astype(np.intp)
+    widths = np.clip(whole_bits[:, :, None] - _BITS_SAVED, 1, max_bits)  # [lane, step, width]
+    costs = offers.costs[:, :, None] + offers.bit_costs[np.arange(len(steps))[:, None, None], widths]
+    to_beat = costs[:, :, 0].min(axis=1, initial=np.inf, where=holding_all < max_bits)
+    worthy = costs <= to_beat[:, None, None]
     worthy[:, :, 1:] &= widths[:, :, 1:] < widths[:, :, :-1]
-    pairs = np.flatnonzero(worthy)
-    lane, tried = np.divmod(pairs // len(_BITS_SAVED), steps.shape[1])
-    if not from_origin:  # each has many positions to try
-        extents = np.exp2(widths.take(pairs)) * steps[lane, tried]
-        too_short = extents < (held_high - held_low)[lane, 0] * (1 - 1e-9)
-        least = spreads.least_saturation(lane, extents) + _FORBIDDEN * too_short
-        kept = unsaturated.take(pairs) + least <= to_beat[lane]
-        pairs, lane, tried = pairs[kept], lane[kept], tried[kept]
-    origin, step, size = (
-        origins[lane, tried, None],
-        steps[lane, tried, None],
-        np.exp2(widths.take(pairs))[:, None],
-    )
-    extent = (high - low)[lane]
+    places = np.flatnonzero(worthy)
+    lane, choice = np.divmod(places // len(_BITS_SAVED), steps.shape[1])
+    pairs = _Pairs(lane, choice, np.exp2(widths.take(places)), costs.take(places))
+    if from_origin:  # with one position each, they are quickly tried
+        return pairs
+    extents = pairs.size * steps[lane, choice]
+    too_short = extents < np.diff(offers.held)[lane, 0] * (1 - 1e-9)
+    kept = pairs.cost + (spreads.least_saturation(lane, extents) + _FORBIDDEN * too_short) <= to_beat[lane]
+    return _Pairs(*(array[kept] for array in pairs))
+
+
+def _placed(
+    spreads: Spreads, offers: _Offers, pairs: _Pairs, from_origin: bool, alignment: float
+) -> list[Window]:
+    """Each lane's best pair, in its best position. Arrays here are [pair, position]."""
+    lane, size = pairs.lane, pairs.size[:, None]
+    origin, step = offers.origins[lane, pairs.choice, None], offers.steps[lane, pairs.choice, None]
+    low, high, held_low, held_high = (end[lane, None] for end in (*spreads.ends, *offers.held.T))
     if from_origin:
         first = np.zeros_like(size)
     else:
         grain = np.maximum(size * alignment, 1)
-        start = low[lane] + (extent - (size - 1) * step) * _POSITIONS
+        start = low + (high - low - (size - 1) * step) * _POSITIONS
         first = np.rint((start - origin) / step / grain) * grain
     saturation = spreads.saturation(lane, origin + first * step, origin + (first + size - 1) * step)
-    total = unsaturated.take(pairs)[:, None] + saturation
-    under = origin + (first - 0.5) * step - held_low[lane]
-    over = held_high[lane] - origin - (first + size - 0.5) * step
-    short = np.maximum(np.maximum(under, over) / np.where(extent, extent, 1), 0)
-    total += _FORBIDDEN * ((short > 1e-12) + short)
+    under, over = origin + (first - 0.5) * step - held_low, held_high - origin - (first + size - 0.5) * step
+    short = np.maximum(np.maximum(under, over) / np.where(high > low, high - low, 1), 0)
+    total = pairs.cost[:, None] + saturation + _FORBIDDEN * ((short > 1e-12) + short)
     best = np.lexsort((total.min(axis=1), lane))[np.unique(lane, return_index=True)[1]]
-    found = tried[best], step[best, 0], first[best, total[best].argmin(axis=1)], size[best, 0]
+    found = pairs.choice[best], step[best, 0], first[best, total[best].argmin(axis=1)], size[best, 0]
     return [
         Window(choice, own_step, Span(int(code), int(code) + int(count) - 1))
         for choice, own_step, code, count in zip(*(each.tolist() for each in found), strict=True)
