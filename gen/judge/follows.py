@@ -80,13 +80,10 @@ def gridded_inputs(program: Program, model: Model, rows: Floats, options: Option
     """The fields whose steps are all that the core was judged on: whole numbers, or a format that was dictated."""
     model, rows = by_field(model, rows)
     place = {column.name: n for n, column in enumerate(model.columns)}
-    whole = whole_columns(rows)
+    whole = whole_columns(rows)  # far quicker than a pass down each column
 
     def on_steps(field: Field, column: int) -> bool:
-        plainly = whole[column] and (field.scale, field.offset) == (
-            1,
-            0,
-        )  # which spares a pass down the column
+        plainly = whole[column] and field.scale == 1 and not field.offset
         return bool(plainly or not field.off_grid(rows[:, column]).any())
 
     return tuple(

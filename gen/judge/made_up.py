@@ -163,18 +163,15 @@ class Maker:
         if each < len(ends):
             places = ends * (each // 2) + columns % (each // 2)
         stretches = self._around_one_row(levels * repeats * each)
-        values = np.repeat(
-            [domain.passed_with(p)[ends, columns] for p in np.sqrt(edges[:-1] * edges[1:])], repeats, axis=0
-        )
-        which, moved = (
-            (np.arange(0, len(stretches), each)[:, None] + places).ravel(),
-            np.tile(columns, len(values)),
-        )
+        chances = np.sqrt(edges[:-1] * edges[1:])
+        values = np.repeat([domain.passed_with(p)[ends, columns] for p in chances], repeats, axis=0).ravel()
+        which = (np.arange(0, len(stretches), each)[:, None] + places).ravel()
+        moved = np.tile(columns, levels * repeats)
         moves = np.zeros(stretches[:, 0].shape)
-        moves[which, moved] = values.ravel() - stretches[which, self.window - 1, moved]
+        moves[which, moved] = values - stretches[which, self.window - 1, moved]
         # Columns that share a row may well pull the same way, and that is not done twice.
         stretches = stretches + self._following(moves, stretches.shape[1]) / -(-len(ends) // each)
-        self._place(stretches := np.clip(stretches, *domain.reach), which, moved, values.ravel())
+        self._place(stretches := np.clip(stretches, *domain.reach), which, moved, values)
         return Weighted(domain.like_the_rows(stretches), np.repeat(-np.diff(edges) / repeats, repeats * each))
 
     def at_the_ends(self, count: int) -> Floats:

@@ -84,9 +84,6 @@ class Population:
         self.fit_rows, self.check_rows = FIT_ROWS, _check_count(model, options)
         if most := affordable(model):
             self.fit_rows, self.check_rows = min(most.fit, FIT_ROWS), min(most.check, self.check_rows)
-        self.most_real, self.least_jitter = (
-            (_REAL_IN_A_STREAM * self.check_rows, _STREAM_JITTER) if streams_of(model)[0] else (np.inf, 0.0)
-        )
         self.domain = Domain(model, given, self.rows, options)
         self.far = None
         if (stream := streams_of(model)[0]) and self.domain.numeric:
@@ -137,7 +134,10 @@ class Population:
         extra *= min(1.0, count / 2 / max(extra.sum(), 1))
         wanted = np.ceil((count * shares + extra) / self.each).astype(np.intp)
         draws = 1 if affordable(self.model) else _DRAWS_A_COPY  # many more are made than will be kept
-        most = min(self.most_real, _REAL_IN_A_STREAMS_FIT * count) if self.least_jitter else np.inf
+        most, least_jitter = np.inf, 0.0
+        if streams_of(self.model)[0]:
+            most = min(_REAL_IN_A_STREAM * self.check_rows, _REAL_IN_A_STREAMS_FIT * count)
+            least_jitter = _STREAM_JITTER
         most_real = np.minimum(np.bincount(of), np.where(strata == COMMON, most, np.inf))
         reals, times = np.minimum(wanted, most_real).astype(np.intp), np.where(strata == COMMON, 1, draws)
         made = (wanted - reals) * times
@@ -145,21 +145,17 @@ class Population:
         for n, number in enumerate(made):
             starts = self.starts[maker.generator.permutation(half[of == n])]
             real.append(starts[: reals[n]])
-            width = max(float(jitter_width(len(starts) * self.each)), self.least_jitter)
+            width = max(float(jitter_width(len(starts) * self.each)), least_jitter)
             drawn.append(maker.noisy(np.resize(np.roll(starts, -reals[n]), number), width, self.length))
         weights, starts = shares / shares.sum() / wanted, np.concatenate(real)
-        copies, theirs = (
-            Copies(*map(np.concatenate, zip(*drawn, strict=True))),
-            (weights / times).repeat(made),
-        )
+        copies = Copies(*map(np.concatenate, zip(*drawn, strict=True)))
+        theirs = (weights / times).repeat(made)
         if (first := made[times == 1].sum()) < len(theirs):
             # Of the rest, only one in `draws` is kept: mostly those nearest to the rare classes.
             gaps = class_gaps(self.model, copies.take(slice(first, None)), self.length, maker)
             kept, thinned = near_the_classes(gaps, theirs[first:], strata[strata != COMMON], draws)
-            copies, theirs = (
-                copies.take(np.append(np.arange(first), first + kept)),
-                np.append(theirs[:first], thinned),
-            )
+            copies = copies.take(np.append(np.arange(first), first + kept))
+            theirs = np.append(theirs[:first], thinned)
         return (
             Batch("real", maker.stretches(starts, self.length), weights.repeat(reals), starts),
             Batch("copies", maker.made(copies, self.length), theirs, copies.starts),

@@ -124,11 +124,8 @@ class _Inputs(NamedTuple):
             # Thinning may leave none of the light rows on which an input is active.
             seldom = (active > 0) & ((active < _SELDOM_ACTIVE) | (least == most))
             variance = np.maximum(np.vecdot(own, own) / len(kept) - own.mean(axis=1) ** 2, 0)
-            means, unseen = (
-                values @ goal.importance / goal.sensitivity,
-                _UNSEEN_SHARE * 4.0 ** bits[lanes] * seldom,
-            )
-            return means, active > 0, unseen, least, most, variance
+            unseen = _UNSEEN_SHARE * 4.0 ** bits[lanes] * seldom
+            return values @ goal.importance / goal.sensitivity, active > 0, unseen, least, most, variance
 
         parts = in_threads(measured, _runs(len(x), len(x.codes), len(goal.sensitivity)))
         return cls(centred, *map(np.concatenate, zip(*parts, strict=True)))

@@ -20,7 +20,7 @@ _UNSEEN_WEIGHT, _UNSEEN_REACH, _UNSEEN_ROWS = 0.05, 0.25, 2.5
 
 
 def lane_blocks(values: Floats) -> Iterator[slice]:
-    """Runs of the lanes of `values` [row, lane] to measure together. A stream's lanes are so long that each is alone."""
+    """Runs of the lanes of `values` [row, lane] to measure together. A very long lane, as in a stream, is alone."""
     return cache_blocks(values.shape[1], len(values), times=2, least=1)
 
 
