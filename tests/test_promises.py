@@ -488,3 +488,14 @@ def test_fixed_widths_are_tried_before_a_tolerance_is_refused(monkeypatch, tmp_p
     model = LinearRegression().fit(rows, rows @ [1.3, -2.1, 0.7])
     (given,) = netlathe.predict(netlathe.generate(model, data=rows, output=tmp_path), fresh).values()
     assert 100 * np.sqrt(np.mean((given - model.predict(fresh)) ** 2)) / np.ptp(model.predict(rows)) <= 0.5
+
+
+def test_a_mean_error_on_the_real_rows_is_not_hidden_by_their_copies():
+    rows = normal_rows(400, 4)
+    program = quantise(REGRESSION, rows, Options(tolerance=0.05)).program
+    judge = Judge(REGRESSION, calibration(rows, Options(), REGRESSION), Options())
+    assert judge(program).bound < 0.1
+    judge.scores[judge.real.rows] += 0.003 * judge.ranges
+    verdict = judge(program)
+    assert verdict.fidelity.mean_percent == pytest.approx(0.3, abs=0.02)
+    assert verdict.bound > 1 and "mean error" in verdict.cause

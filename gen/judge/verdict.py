@@ -213,12 +213,14 @@ class Judge:
         errors /= ranges
         squares, means = errors**2, errors.T.take(like.rows, axis=1) @ like.weights
         mean_square, bounds = self._overall(squares, 2)
+        # The biases are fitted mostly to copies, whose noise can shift the mean error from that of real rows.
+        seen = errors.T.take(self.real.rows, axis=1) @ self.real.weights
         ordinary = np.concatenate([self.rows.groups[kind].rows for kind in ("real", "copies")])
         found: dict[str, Floats | float] = {
             "rms_percent": mean_square**0.5,
             "bound": bounds**0.5,
             "worst_percent": np.abs(errors.T.take(ordinary, axis=1)),
-            "mean_percent": np.abs([means, self._with_repeats(errors, means)]),
+            "mean_percent": np.abs([means, seen, self._with_repeats(errors, means)]),
         }
         if self.rows.run_length and self._tipping.any():
             usual = np.median(self._by_run(squares).mean(axis=1), axis=0)
