@@ -5,7 +5,7 @@ from threadpoolctl import threadpool_limits
 
 from netlathe.reference.arrays import Floats
 from netlathe.reference.models.radial import blocks, squared_distances
-from netlathe.reference.splits import first_copies
+from netlathe.reference.splits import distinct_rows
 
 _ROWS_A_CENTRE = 200  # more would hardly move it
 _MAX_ROWS = 40_000
@@ -38,7 +38,7 @@ def k_means(points: Floats, weights: Floats, count: int, seed: int, restarts: in
 
 def off_the_rows(centres: Floats, points: Floats) -> Floats:
     """The centres, with each that sits on one row moved to a blend of the nearest three, so that it is no row."""
-    points, moved = points[first_copies(points)], centres.copy()
+    points, moved = distinct_rows(points), centres.copy()
     if len(points) < len(_BLEND):
         return centres
     for part in blocks(len(centres), len(points)):

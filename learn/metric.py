@@ -54,7 +54,7 @@ def with_metric(problem: Problem, metric: Metric | None, train: Callable[[Proble
     categorical = [bool(column.categories) for column in problem.frame.columns]
     distances = _DISTANCES if any(categorical) and not all(categorical) else _DISTANCES[:1]
     metrics: tuple[Metric, ...] = (
-        (metric,) if metric else get_args(Metric) if len(problem.frame.layout) > 1 else ("range",)
+        (metric,) if metric else get_args(Metric) if problem.frame.feature_count > 1 else ("range",)
     )
     trials = [(metrics[0], distance) for distance in distances] + [(m, distances[0]) for m in metrics[1:]]
     best = trials[0]

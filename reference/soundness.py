@@ -65,7 +65,7 @@ def _check_frame(model: Model) -> None:
     model.check_summary()
     require(len(model.forecasts) in (0, len(model.outputs)), "its forecasts do not fit its outputs")
     if model.scaling:
-        fits = model.scaling.offset.shape == model.scaling.scale.shape == (len(model.layout),)
+        fits = model.scaling.offset.shape == model.scaling.scale.shape == (model.feature_count,)
         require(fits, "its scaling does not fit its columns")
 
 

@@ -22,7 +22,7 @@ _ROUNDING = 1e-12
 
 def _trials(model: Model, rows: Floats, options: Options) -> Iterator[Floats]:
     """All the rows, a few of them first, and then rows across any declared ranges."""
-    block = max(MAX_CHECK_CELLS // len(model.layout), 2 * model.window)
+    block = max(MAX_CHECK_CELLS // model.feature_count, 2 * model.window)
     yield rows[: _FIRST_ROWS + model.window]
     for start in range(0, len(rows), block):
         yield rows[max(start - model.window, 0) : start + block]

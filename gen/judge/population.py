@@ -183,6 +183,6 @@ class Population:
 
 
 def _check_count(model: Model, options: Options) -> int:
-    features = max(len(model.layout), len(model.outputs))
+    features = max(model.feature_count, len(model.outputs))
     wanted = max(CHECK_ROWS, DIFFERENCES_TO_COUNT * 100 / (options.tolerance or 100))
     return int(min(wanted, _MAX_CHECK_ROWS, max(MAX_CHECK_CELLS // features, FIT_ROWS)))

@@ -15,7 +15,7 @@ from netlathe.gen.quantise.draft import Draft, Value
 from netlathe.gen.quantise.lanes import multiply_rounding
 from netlathe.gen.quantise.rescaling import Rescaling, rescale
 from netlathe.gen.quantise.rounding import Goal, nearest_digits
-from netlathe.gen.quantise.spreads import MAX_BITS, Spreads
+from netlathe.gen.quantise.spreads import FINEST_UNIT, MAX_BITS, Spreads
 from netlathe.gen.quantise.sums import Sums
 from netlathe.gen.quantise.windows import NOTHING, Window, balanced_step, best_windows, rounding_variance
 from netlathe.reference import operations as ops
@@ -151,7 +151,7 @@ def zero_based_windows(spreads: Spreads, bit_prices: Floats, options: Options) -
     """Plain binary codes for each lane."""
     bit_costs = bit_prices[:, None] * np.arange(MAX_BITS + 1) * (options.activation_bits is None)
     placing, max_bits = _Placing(0.0, alignment=_FACTOR_ALIGNMENT), options.activation_bits or MAX_BITS
-    units = np.full((len(spreads), 1), 2.0**-400)
+    units = np.full((len(spreads), 1), FINEST_UNIT)
     return [window for _, window in _choose(spreads, units, 0 * units, placing, bit_costs, max_bits)]
 
 
@@ -222,7 +222,7 @@ def _addresses(
         chosen = _own_windows(layer, rounded, origin, bit_costs, max_bits)
     else:
         # Neurons that share a table must share its step, so that is chosen first.
-        units = np.ldexp(np.exp2(np.arange(4) / 4), -400)
+        units = np.exp2(np.arange(4) / 4) * FINEST_UNIT
         _, window = _shared_window(layer, units, origin, bit_costs, max_bits)
         rounded = layer.rounded(x, price, options, np.full(len(bit_costs), window.step), origin.level)
         chosen = [(index, window) for index in rounded.costs.argmin(axis=0)]

@@ -14,14 +14,13 @@ from netlathe.gen.options import Options
 from netlathe.gen.quantise.draft import Draft, Value
 from netlathe.gen.quantise.front import Entry, category_field, expand
 from netlathe.gen.quantise.lanes import scale_each
-from netlathe.gen.quantise.spreads import MAX_BITS, Spreads
+from netlathe.gen.quantise.spreads import FINEST_UNIT, MAX_BITS, Spreads
 from netlathe.gen.quantise.windows import NOTHING, Window, best_windows, rounding_variance
 from netlathe.reference.arrays import Codes, Floats
 from netlathe.reference.models.base import Column
 from netlathe.reference.ports import MAX_FORMAT_BITS, Field, Format, Span
 
 _HEADROOM = 0.25
-_FINEST = 2.0**-400  # a unit that leaves any power of two to choose
 _CODED_STEPS_AN_OCTAVE = 4
 # A window that starts on a quarter of its size needs no adder, only a look at the top bits.
 _RAW_ALIGNMENT = 0.25
@@ -95,13 +94,15 @@ class _Chooser:
     def coded(self, extremes: Floats) -> Iterator[Format]:
         whole = self.whole[:, None]
         units = np.exp2(np.arange(_CODED_STEPS_AN_OCTAVE) / _CODED_STEPS_AN_OCTAVE)
-        steps = np.sort(self.spreads.steps_from(units * np.where(whole, 1, _FINEST)).reshape(len(whole), -1))
+        steps = np.sort(
+            self.spreads.steps_from(units * np.where(whole, 1, FINEST_UNIT)).reshape(len(whole), -1)
+        )
         windows = self.windows(steps, extremes[:, :1], 1.0 * (whole & (steps == np.rint(steps))))
         for origin, (_, step, (low, high)) in zip(extremes[:, 0].tolist(), windows, strict=True):
             yield Format(bits=(high - low).bit_length(), signed=False, scale=step, offset=origin + low * step)
 
     def raw(self, extremes: Floats) -> Iterator[Format]:
-        steps = self.steps_from(np.where(self.whole, 1, _FINEST))
+        steps = self.steps_from(np.where(self.whole, 1, FINEST_UNIT))
         windows = self.windows(steps, steps / 2, 1.0 * self.whole[:, None], _RAW_ALIGNMENT)
         found = np.array([(w.step, *w.limits) for w in windows], np.float64)
         # The field carries as much of a heavy tail as the core is going to read.
@@ -151,7 +152,7 @@ def _drifting_entry(column: Column, values: Floats, chooser: _Chooser) -> Entry:
     name, values = column.name, np.append(values, column.bounds or ())  # the rows may be one short stretch
     # A forecast is the latest level plus a change, so it bears the level's rounding in full.
     finest = (float(np.ptp(steps)) or float(np.abs(steps).max()) or 1.0) * options.tolerance / 200
-    candidates = chooser.steps_from(np.array([_FINEST]))
+    candidates = chooser.steps_from(np.array([FINEST_UNIT]))
     if np.ptp(steps):
         finest = min(finest, chooser.windows(candidates, 0.0, 0.0)[0].step / 2)
     number = options.input_formats.get(name) or raw_format(values, finest, whole, ends)
@@ -206,8 +207,9 @@ def quantise_inputs(
 ) -> tuple[Draft, Value]:
     """Start a program, and return the value that has a lane for each feature and a row for each of `rows.fit`.
 
-    `names`, `spreads` and `luts_a_bit` have an item for each feature. `luts_a_bit` is what one more bit of it would cost in the logic
-    that reads it. Read only the value returned: with categories or a window, `draft.input` has other lanes.
+    `names`, `spreads` and `luts_a_bit` have an item for each feature. `luts_a_bit` is what one more bit of it would
+    cost in the logic that reads it. Read only the value returned: with categories or a window, `draft.input` has
+    other lanes.
     If `keeps_zero`, plain fields are rounded to nearest, which takes an adder but leaves the all-zero input exact.
     """
     if source := rows.source:

@@ -12,6 +12,7 @@ from netlathe.reference.models.activations import Activation
 from netlathe.reference.threads import in_threads
 
 MAX_BITS, _USUAL_BITS = 56, 32
+FINEST_UNIT = 2.0**-400  # from which a step may be any power of two
 _BITS_OF_THE_BULK = 24  # the finest step tried, below the gaps between the levels where most values lie
 _LEVELS = 48  # at even shares of the rows, and as many again at even distances
 # An imagined row, of this weight, lies this share of the range beyond each end.

@@ -126,7 +126,7 @@ def without_table(settings: Settings) -> Logical:
     if settings.written is None:
         raise InputError("logical needs a table to train on, or rules.\nGive a table's path, or --rules.")
     frame = frame_of(settings.written, crisp=True)
-    nothing = Problem(frame, np.empty((0, len(frame.layout))), np.empty(0, dtype=np.intp), np.empty(0))
+    nothing = Problem(frame, np.empty((0, frame.feature_count)), np.empty(0, dtype=np.intp), np.empty(0))
     return _from_rules(nothing, settings, settings.written)
 
 

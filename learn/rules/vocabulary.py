@@ -129,7 +129,7 @@ def frame_of(written: RuleFile, crisp: bool) -> Model:
         targets=tuple(outputs),
     )
     # Rules work in the user's units, but a model that can be updated has a scaling.
-    return replace(frame, scaling=Scaling(np.zeros(len(frame.layout)), np.ones(len(frame.layout))))
+    return replace(frame, scaling=Scaling(np.zeros(frame.feature_count), np.ones(frame.feature_count)))
 
 
 def class_name(frame: Model) -> str:

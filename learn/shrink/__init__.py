@@ -68,7 +68,7 @@ def _check_request(model: Model, data: Dataset, validation: Dataset | None, opti
 
 
 def _effort(model: Model, max_seconds: float) -> float:
-    usual = _USUAL_SECONDS * max(len(model.layout) / _USUAL_FEATURES, 1)
+    usual = _USUAL_SECONDS * max(model.feature_count / _USUAL_FEATURES, 1)
     usual = _USUAL_SECONDS_STREAMED if is_streamed(model) else usual
     return min(max(max_seconds / usual, _LEAST_EFFORT), 1.0)
 

@@ -50,7 +50,7 @@ def _propose(job: Job, front: Front) -> None:
     for size, inputs, model in _passing(shedder, front)[: max(round(_MOST_BUILT * front.effort), 2)]:
         described = (
             f"the float model's kind, with {size} of its {counted(shedder.most, shedder.part)} "
-            f"and at most {inputs} of its {counted(len(model.layout), 'input')}"
+            f"and at most {inputs} of its {counted(model.feature_count, 'input')}"
         )
         built = propose_quantised(job, front, model, described)
         if (built and built.lut > _HOPELESS * front.luts_to_beat) or front.out_of_time:

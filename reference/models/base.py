@@ -147,7 +147,8 @@ class Model(Struct, frozen=True, kw_only=True, eq=False, tag_field="family", tag
 
     @property
     def feature_count(self) -> int:
-        return len(self.columns if self.is_plain else self.layout)
+        """The length of `layout`, which is slow to list for a wide model."""
+        return sum((len(column.flagged) or 1) * (self.window - column.drifts) for column in self.columns)
 
     @property
     def feature_names(self) -> list[str]:

@@ -53,7 +53,7 @@ class Mamdani(Model, frozen=True, kw_only=True, eq=False, dict=True):
 
     def __post_init__(self) -> None:
         for stage in (self, self.history or self):
-            if (len(stage.inputs), len(stage.results)) != (len(self.layout), len(self.outputs)):
+            if (len(stage.inputs), len(stage.results)) != (self.feature_count, len(self.outputs)):
                 raise ValueError("its variables do not fit its columns and outputs")
         if self.subject and any(len(result.terms) != 2 for result in self.results):
             raise ValueError("a class has other terms than no and yes")

@@ -90,7 +90,7 @@ class Trees(Model, frozen=True, kw_only=True, eq=False, dict=True):
         splits = np.flatnonzero(self.split_features != LEAF)
         whole = 0 < trees == nodes - 2 * len(splits) and (self.branches[splits] > splits).all()
         require(
-            whole and nodes <= MAX_TREE_NODES and max(self.tested) < len(self.layout),
+            whole and nodes <= MAX_TREE_NODES and max(self.tested) < self.feature_count,
             "its trees are not whole",
         )
         require(len(self.levels) <= MAX_DEPTH + 1, "its trees are too deep")

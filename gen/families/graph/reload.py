@@ -27,7 +27,7 @@ _HEADROOM = 1.1  # above the largest activation seen
 
 def _shape(model: Graph) -> str:
     """Such as "4 inputs, 8 relu, 3 linear, softmax"."""
-    parts, lanes = [f"{len(model.layout)} inputs"], model.shapes()
+    parts, lanes = [f"{model.feature_count} inputs"], model.shapes()
     for node in model.nodes:
         if isinstance(node, Apply) and parts[-1].endswith(" linear"):
             parts.pop()
