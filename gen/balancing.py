@@ -4,6 +4,8 @@ Noise carries more rows into a rare class than out of it, since more lie just ou
 the two counts, which lowers the greater, and costs no logic.
 """
 
+from typing import Any
+
 import numpy as np
 from msgspec.structs import replace
 
@@ -12,6 +14,7 @@ from netlathe.gen.judge.rare import RARE_SHARE
 from netlathe.gen.judge.verdict import Judge
 from netlathe.reference import operations as ops
 from netlathe.reference.arrays import Floats
+from netlathe.reference.ports import Span
 from netlathe.reference.program import Program
 
 
@@ -37,6 +40,28 @@ def _nudge(leads: Floats, weights: Floats, share: float) -> int:
     order = np.argsort(-leads)
     last = min(int(np.searchsorted(weights[order].cumsum(), share)), len(order) - 1)
     return -round(float(leads[order[last]]))
+
+
+def _with_bias(program: Program, sums: ops.Affine, bias: tuple[int, ...]) -> Program:
+    """A limit that the old sums never passed moves with them, or the core would need comparators to keep it."""
+    moved = replace(sums, bias=bias)
+    spans = moved.reach([program.spans[source] for source in sums.sources])
+
+    def following(op: Any) -> Any:
+        if not (isinstance(op, ops.Requantise) and op.sources[0] == sums.name):
+            return moved if op is sums else op
+        limits = (
+            Span(
+                limit.low if limit.low > old.low >> shift else min(new.low >> shift, limit.high),
+                limit.high if limit.high < old.high >> shift else max(new.high >> shift, limit.low),
+            )
+            for limit, old, new, shift in zip(
+                op.limits, program.spans[sums.name], spans, op.shifts, strict=True
+            )
+        )
+        return replace(op, limits=tuple(limits))
+
+    return Program(program.input, tuple(map(following, program.operations)), program.result, program.output)
 
 
 def balanced(program: Program, judge: Judge) -> Program | None:
@@ -66,6 +91,4 @@ def balanced(program: Program, judge: Judge) -> Program | None:
         bias[label] += nudge
         contested = won | (sums[:, label] >= sums[every, rival])
         best[contested] = sums[contested].argmax(axis=1)
-    moved = replace(op, bias=tuple(bias))
-    operations = tuple(moved if each is op else each for each in program.operations)
-    return Program(program.input, operations, program.result, program.output)
+    return _with_bias(program, op, tuple(bias))

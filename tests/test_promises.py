@@ -12,7 +12,9 @@ from networks import mlp, normal_rows, random_layers, table
 
 import netlathe
 from netlathe.flow.summary import summary
+from netlathe.gen.balancing import balanced
 from netlathe.gen.devices import DEVICES
+from netlathe.gen.families import lowering_for
 from netlathe.gen.judge.fidelity import answers
 from netlathe.gen.judge.rows import calibration
 from netlathe.gen.judge.strays import ordinary_ends
@@ -113,6 +115,18 @@ def test_several_rare_classes_keep_theirs(shares, tolerance):
     program = quantise(model, rows, Options(tolerance=tolerance)).program
     assert worst_class(model, program, fresh) <= 10 * tolerance
     assert differing(model, program, fresh) <= tolerance
+
+
+@pytest.mark.parametrize("bits", [6, 7, 8])
+def test_balancing_a_rare_class_adds_no_saturation(bits):
+    rows, options = normal_rows(6000, 4), Options(weight_bits=bits, activation_bits=bits)
+    model = with_rare_classes((0.015, 0.015), rows)
+    judge = Judge(model, calibration(rows, options, model), options)
+    plain = lowering_for(model, judge.rows, options)(1e-4)
+    moved = balanced(plain, judge)
+    assert moved.operations != plain.operations
+    logits = moved.operations[-2]
+    assert moved.spans[logits.name] == moved.spans[logits.sources[0]]
 
 
 def test_a_class_of_a_few_rows_is_judged_on_many_beside_a_commoner_one():
