@@ -57,7 +57,11 @@ def datasheet(design: Design) -> str:
 
 def printable(text: str) -> str:
     """The user's text on one line, with control characters spelled out."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+    return (
+        text
+        if text.isprintable()
+        else "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+    )
 
 
 def resource_cells(resources: Counts) -> list[str]:

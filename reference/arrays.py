@@ -19,6 +19,12 @@ def cache_blocks(rows: int, width: int, times: int = 1, least: int = 16) -> Iter
     return (slice(start, start + each) for start in range(0, rows, each))
 
 
+def clipped(values: Floats, low: Floats, high: Floats, out: Floats | None = None) -> Floats:
+    """`np.clip`, which takes twice as long where the ends are arrays."""
+    raised: Floats = np.maximum(values, low, out=out)
+    return np.minimum(raised, high, out=raised)
+
+
 def integer_type(magnitude: int) -> type:
     """The narrowest type that holds every integer from -magnitude to magnitude."""
     if magnitude < 1 << 31:

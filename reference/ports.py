@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from msgspec import UNSET, Meta, Struct, UnsetType, structs
 
-from netlathe.reference.arrays import Codes, Floats, cache_blocks, integer_type, to_codes
+from netlathe.reference.arrays import Codes, Floats, cache_blocks, clipped, integer_type, to_codes
 from netlathe.reference.errors import InputError
 from netlathe.reference.threads import in_threads
 
@@ -63,7 +63,10 @@ def hull(spans: Iterable[Span]) -> Span:
 
 def _nearest(values: Floats, scale: Floats | float, offset: Floats | float) -> Floats:
     with np.errstate(over="ignore"):
-        return np.floor((values - offset) / scale + 0.5)
+        steps = np.asarray(np.subtract(values, offset, dtype=np.float64))
+        steps /= scale
+        steps += 0.5
+        return np.asarray(np.floor(steps, out=steps))
 
 
 class Format(Struct, frozen=True, kw_only=True):
@@ -260,9 +263,9 @@ class Port(Struct, frozen=True, omit_defaults=True):
                 def fill(rows: slice) -> None:
                     nearest = _nearest(steps[rows], scale, offset)
                     # Converting them on the way into a column-major array takes several times as long.
-                    codes[rows] = nearest.clip(low, high, out=nearest).astype(kind)
+                    codes[rows] = clipped(nearest, low, high, out=nearest).astype(kind)
 
-                codes: Codes = np.empty(steps.shape, kind, order="F")
+                codes: Codes = np.empty(steps.shape, kind, order="F" if len(steps) > len(scale) else "C")
                 in_threads(fill, cache_blocks(*steps.shape))
                 return codes
 

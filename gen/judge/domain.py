@@ -7,7 +7,7 @@ import numpy as np
 from netlathe.gen.judge.idle import idle_range
 from netlathe.gen.judge.tails import FARTHEST, SIGNS, Tails
 from netlathe.gen.options import Options
-from netlathe.reference.arrays import Codes, Floats, cache_blocks
+from netlathe.reference.arrays import Codes, Floats, cache_blocks, clipped
 from netlathe.reference.errors import InputError
 from netlathe.reference.models.base import Model
 from netlathe.reference.models.graph import streams_of
@@ -199,7 +199,7 @@ class Domain:
     def into_the_tails(self, values: Floats) -> Floats:
         """How far values [..., column] lie beyond the start of a tail, with their sign."""
         starts = np.where(self._closed | self.drifting, SIGNS * np.inf, SIGNS * self._tails.threshold)
-        inside = np.clip(values, *starts)
+        inside = clipped(values, *starts)
         return np.asarray(np.subtract(values, inside, out=inside))
 
     def _covering(self, levels: Floats) -> Floats:
@@ -217,7 +217,7 @@ class Domain:
         """
         beyond = np.ptp(self.seen, axis=0) * min(0.25, _ROWS_PAST_AN_END / self.rows) * ~self._closed
         low, high = np.clip(self.seen + SIGNS * beyond, *self.limits)
-        kept = np.clip(values, low, high)
+        kept = clipped(values, low, high)
         past = np.unravel_index(np.flatnonzero(kept != values), kept.shape)
         turns = ~(self._closed | self.drifting)[1 * (values[past] > kept[past]), past[-1]]
         kept[past] = np.clip(kept[past] + (kept[past] - values[past]) * turns, low[past[-1]], high[past[-1]])
@@ -228,7 +228,7 @@ class Domain:
         gridded, steps = self._grids > 0, np.maximum(self._grids, 1)
         if gridded.any():
             values = np.where(gridded, np.rint(values * steps) / steps, values)
-        values = np.clip(values, *self.limits)
+        values = clipped(values, *self.limits)
         for index in self._on_port:
             values[..., index] = self.formats[index].nearest(values[..., index])
         return values

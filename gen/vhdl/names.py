@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 from netlathe.reference.errors import InputError
 
@@ -46,6 +47,7 @@ def is_reserved(name: str) -> bool:
     return name.lower() in _RESERVED
 
 
+@lru_cache
 def slug(text: str) -> str:
     """The text's ASCII letters and digits, with single underscores between; it may be empty."""
     plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()

@@ -6,6 +6,7 @@ last rows side by side. A family sees only features. It implements `feature_scor
 class is not the greatest score; its trainer and its lowering are given features too.
 """
 
+from functools import cached_property
 from typing import Annotated, NamedTuple, Self
 
 import numpy as np
@@ -67,7 +68,7 @@ class Scaling(Struct, frozen=True, eq=False):
         return np.asarray((features - self.offset) * self.scale)
 
 
-class Model(Struct, frozen=True, kw_only=True, eq=False, tag_field="family", tag=str.lower):
+class Model(Struct, frozen=True, kw_only=True, eq=False, tag_field="family", tag=str.lower, dict=True):
     """A function of rows [row, column]. With a window they are a series, oldest first.
 
     On its own it is a *frame*: the columns and outputs of a model that is yet to be trained.
@@ -129,7 +130,7 @@ class Model(Struct, frozen=True, kw_only=True, eq=False, tag_field="family", tag
     def is_series(self) -> bool:
         return self.window > 1 or self.horizon > 0
 
-    @property
+    @cached_property
     def is_plain(self) -> bool:
         """Whether the features are just the columns."""
         return not self.is_series and not any(column.categories for column in self.columns)
@@ -145,7 +146,7 @@ class Model(Struct, frozen=True, kw_only=True, eq=False, tag_field="family", tag
             if not (column.drifts and age == self.window - 1)
         ]
 
-    @property
+    @cached_property
     def feature_count(self) -> int:
         """The length of `layout`, which is slow to list for a wide model."""
         return sum((len(column.flagged) or 1) * (self.window - column.drifts) for column in self.columns)

@@ -59,7 +59,7 @@ def lit(receptors: Sequence[Receptor], features: Floats) -> Codes:
     return np.array([np.all([test(features) for test in tests], axis=0) for tests in receptors]).T
 
 
-class Logical(Model, frozen=True, kw_only=True, eq=False, dict=True):
+class Logical(Model, frozen=True, kw_only=True, eq=False):
     """The scores are each class's votes; or, without voting, 1 for each class that fires."""
 
     receptors: Annotated[tuple[Receptor, ...], Meta(min_length=1)]

@@ -33,7 +33,7 @@ class History(Struct, frozen=True):
         return len(self.errors) / max(self.samples * sum(self.errors), FAINTEST)
 
 
-class Mamdani(Model, frozen=True, kw_only=True, eq=False, dict=True):
+class Mamdani(Model, frozen=True, kw_only=True, eq=False):
     """Rules over fuzzy terms. A classifier has a result for each class, with the terms no and yes."""
 
     inputs: tuple[Variable, ...]  # one a feature

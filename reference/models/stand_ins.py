@@ -4,13 +4,13 @@ Every number in a summary pools several distinct rows, except each column's leas
 nothing links one column's extremes to another's.
 """
 
+from functools import lru_cache
 from itertools import accumulate
 from statistics import NormalDist
 from typing import TypeVar
 
 import numpy as np
 from msgspec.structs import replace
-from numpy.lib.stride_tricks import sliding_window_view
 
 from netlathe.reference.arrays import Codes, Floats
 from netlathe.reference.models.base import Column, Model
@@ -37,6 +37,17 @@ _WARM_UP = 500  # steps, for an autoregression to forget its start
 _SPARE_ONE_IN = 4  # further draws, to replace those whose outputs are out of bounds
 
 
+@lru_cache(1)
+def _knot_places(rows: int, knot_count: int) -> tuple[Codes, Floats]:
+    """The ranks [knot, rank] that each knot is the mean of, and the shares of the rows below the knots and the ends."""
+    blocks = (rows - 2) // _ROWS_A_KNOT
+    places = np.concatenate([_TAIL_SHARES, np.arange(knot_count) / knot_count, 1 - _TAIL_SHARES])
+    wanted = np.unique((places * blocks).astype(np.intp))
+    starts = np.rint(np.linspace(1, rows - 1 - _ROWS_A_KNOT, blocks)[wanted]).astype(np.intp)
+    shares = np.concatenate([[0], (starts + _ROWS_A_KNOT / 2) / rows, [1]])
+    return starts[:, None] + np.arange(_ROWS_A_KNOT), shares.round(7)
+
+
 def _marginal(column: Column, cells: Floats, knot_count: int) -> Marginal:
     bounds = float(cells.min()), float(cells.max())
     whole = bool((cells == np.rint(cells)).all())
@@ -47,16 +58,12 @@ def _marginal(column: Column, cells: Floats, knot_count: int) -> Marginal:
     values = np.sort(np.diff(cells, prepend=cells[0]) if column.drifts else cells)
     if len(values) < _FEWEST_ROWS:
         return Marginal(np.array([0.0, 1.0]), values[[0, -1]], whole, bounds)
-    blocks = (len(values) - 2) // _ROWS_A_KNOT
-    places = np.concatenate([_TAIL_SHARES, np.arange(knot_count) / knot_count, 1 - _TAIL_SHARES])
-    wanted = np.unique((places * blocks).astype(np.intp))
-    starts = np.rint(np.linspace(1, len(values) - 1 - _ROWS_A_KNOT, blocks)[wanted]).astype(np.intp)
-    knots = sliding_window_view(values, _ROWS_A_KNOT)[starts].mean(axis=1)
+    places, shares = _knot_places(len(values), knot_count)
+    knots = values[places].mean(axis=1)
     reach = _STRAY_SPANS * (knots[-1] - knots[0]) or np.inf
     low = values[0] if knots[0] - values[0] <= reach else knots[0]
     high = values[-1] if values[-1] - knots[-1] <= reach else knots[-1]
-    shares = np.concatenate([[0], (starts + _ROWS_A_KNOT / 2) / len(values), [1]])
-    return Marginal(shares.round(7), np.concatenate([[low], knots, [high]]), whole, bounds)
+    return Marginal(shares, np.concatenate([[low], knots, [high]]), whole, bounds)
 
 
 def _normal_scores(rows: Floats) -> Floats:

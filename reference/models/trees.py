@@ -70,7 +70,7 @@ class Nodes:
         }
 
 
-class Trees(Model, frozen=True, kw_only=True, eq=False, dict=True):
+class Trees(Model, frozen=True, kw_only=True, eq=False):
     """The sum of the leaves that a row reaches, through a link.
 
     Nodes are in breadth-first order: the roots, then the two branches of each split in turn. A row takes the

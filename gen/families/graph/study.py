@@ -25,7 +25,7 @@ from netlathe.gen.quantise.spreads import Spreads, lane_blocks
 from netlathe.reference.arrays import Codes, Floats, rms_by_column
 from netlathe.reference.models.activations import Activation
 from netlathe.reference.models.graph import Graph
-from netlathe.reference.models.nodes import INPUT, Apply, Node, Threshold
+from netlathe.reference.models.nodes import INPUT, Apply, Linear, Node, Threshold
 from netlathe.reference.models.stream_nodes import Feedback
 from netlathe.reference.threads import in_threads
 
@@ -273,7 +273,12 @@ class Study:
         def spreads(lanes: slice) -> Spreads:
             return Spreads.of(values[:, lanes], _floored(squares[:, lanes], weights))
 
-        return Spreads.stacked(in_threads(spreads, lane_blocks(values)))
+        found = Spreads.stacked(in_threads(spreads, lane_blocks(values)))
+        if all(isinstance(node, Linear) for node in self.graph.nodes if INPUT in node.sources):
+            # Nothing else asks for these, and a wide table's are as large as all its rows.
+            del self._gradients.squares[INPUT]
+            self._gradients = self._gradients._replace(at_inputs=np.empty(0))
+        return found
 
     def _neurons_of(
         self, block: Block, values: Mapping[str, Floats], squares: Mapping[str, Floats], weights: Floats
