@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from netlathe.gen import prices
 from netlathe.gen.budget import Budget
 from netlathe.gen.core import Core
 from netlathe.gen.devices import MULTIPLIERS_FOR_A_FAMILY, Device
@@ -69,24 +70,38 @@ class Foldings:
     budget: Budget
     mhz: float
     stream_bits: int | None
-    _folded: dict[int, Folding] = field(default_factory=dict, init=False)
+    _folded: dict[tuple[int, bool, int], Folding] = field(default_factory=dict, init=False)
 
-    def _folding(self, multipliers: int) -> Folding:
-        if multipliers not in self._folded:
+    def _folding(
+        self, multipliers: int, ram_luts: int = prices.BLOCK_RAM_FOR_A_TABLE, spare_dsps: bool = False
+    ) -> Folding:
+        if (key := (multipliers, spare_dsps, ram_luts)) not in self._folded:
             device = _in_logic(self.budget.device) if self.budget.dsp == 0 else self.budget.device
-            self._folded[multipliers] = fold(self.plan, device, self.mhz, multipliers, self.stream_bits)
-        return self._folded[multipliers]
+            self._folded[key] = fold(self.plan, device, self.mhz, multipliers, self.stream_bits, *key[1:])
+        return self._folded[key]
+
+    def _ram_luts(self, multipliers: int) -> int:
+        """The lowest price of a block RAM at which the core has enough of them, and they keep up. Else the highest."""
+        *lower, highest = prices.BLOCK_RAM_FOR_A_TABLE, *prices.SCARCE_BLOCK_RAMS
+        most = self.budget.limit("bram")
+
+        def enough(price: int) -> bool:
+            return most is None or self._folding(multipliers, price).core.estimate.bram <= most
+
+        too_slow = self.mhz * self.budget.device.block_ram_period > 1000
+        if too_slow or not (enough(lower[0]) or enough(highest)):
+            return highest
+        return next(filter(enough, lower), highest)
 
     def core(self, multipliers: int) -> Core:
-        return self._folding(multipliers).core
+        return self._folding(multipliers, self._ram_luts(multipliers)).core
 
     def interval(self, multipliers: int) -> int:
         return self._folding(multipliers).interval
 
     def with_spare_dsps(self, multipliers: int) -> Core:
         """The core with its other products in DSP blocks too, if the budget has them to spare."""
-        plain = self.core(multipliers)
-        spare = fold(self.plan, self.budget.device, self.mhz, multipliers, self.stream_bits, spare_dsps=True)
+        plain, spare = self.core(multipliers), self._folding(multipliers, self._ram_luts(multipliers), True)
         if spare.machine.netlist.multipliers == self._folding(multipliers).machine.netlist.multipliers:
             return plain
         core = spare.core

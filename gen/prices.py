@@ -53,6 +53,7 @@ DSP = 200  # counted; about the share of a part's LUTs that goes with each block
 BLOCK_RAM = 150  # likewise
 # In choosing between forms of one memory; set low, since tables belong in block RAM.
 BLOCK_RAM_FOR_A_TABLE = 64
+SCARCE_BLOCK_RAMS = 400, 4000  # tried in turn where a core would take too many at that price
 
 # Rough, by family. An iCE40 cell that holds only a flip-flop has lost its LUT; xc7 has two flip-flops for each.
 FLIP_FLOP = {"xc7": 0.08, "ecp5": 0.2, "ice40": 0.5}

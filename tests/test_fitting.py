@@ -15,7 +15,9 @@ import netlathe
 from netlathe.flow.place import place
 from netlathe.gen.devices import DEVICES
 from netlathe.gen.folded.schedule import schedule_folded
-from netlathe.gen.netlist.memories import array_cost, memory_cost, part_depths
+from netlathe.gen.netlist.builder import Netlist
+from netlathe.gen.netlist.memories import array_cost, memory_cost, memory_price, part_depths
+from netlathe.gen.rtl.costs import logic_luts
 from netlathe.sim.check import check_vhdl
 
 XC7 = DEVICES["xc7"]
@@ -61,6 +63,24 @@ def test_a_split_rom_gives_the_same_answers(mhz, tmp_path):
     folder = build(program, tmp_path, "xc7", mhz, schedule_folded)
     assert "_chosen" in (tmp_path / "rtl/dut.vhd").read_text()
     check_vhdl(folder, rng.integers(0, 16, (3, 65)))
+
+
+@pytest.mark.parametrize("device", ["xc7", "ecp5", "ice40"])
+@pytest.mark.parametrize("depth", [100, 200, 400])
+def test_a_rom_in_logic_is_priced_as_it_is_estimated(depth, device):
+    netlist, words = Netlist(DEVICES[device]), np.random.default_rng(0).integers(4, size=depth).tolist()
+    rom = netlist.rom(netlist.source("address", depth - 1), words)
+    luts = logic_luts([rom.node], netlist.device)
+    assert memory_price(depth, 2, False, netlist.device) == pytest.approx(luts, rel=0.25)
+
+
+def test_shallow_weights_take_a_block_ram_unless_it_is_denied(tmp_path):
+    model, options = dense([16, 32, 8]), FIXED | {"multipliers": 1, "device": "xc7"}
+    free = netlathe.generate(model, output=tmp_path / "free", **options)
+    denied = netlathe.generate(model, output=tmp_path / "denied", max_brams=0, **options)
+    assert (free.design.estimate.bram, denied.design.estimate.bram) == (1, 0)
+    assert free.design.estimate.lut < denied.design.estimate.lut / 2
+    netlathe.verify(free, vectors=3)
 
 
 def test_a_split_ram_can_be_reloaded(tmp_path):

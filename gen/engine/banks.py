@@ -9,7 +9,7 @@ import numpy as np
 
 from netlathe.gen.devices import Device
 from netlathe.gen.folded.lanes import Machine
-from netlathe.gen.folded.weights import bank_width, cut, stored_depth
+from netlathe.gen.folded.weights import bank_width, cut, ram_worth, stored_depth
 from netlathe.gen.netlist.memories import memory_cost
 from netlathe.gen.netlist.nodes import ZERO, Wire, constant
 from netlathe.gen.rtl.circuit import ONE, Circuit
@@ -34,8 +34,9 @@ class Banked(Machine):
 
 def _banks(depth: int, bits: int, writable: bool, device: Device, block_rams: bool) -> list[tuple[int, int]]:
     """The depth and the width of each."""
-    widths = [bank.bits for bank in cut(bits, bank_width(depth, bits, writable, device, block_rams))]
-    depths = {width: stored_depth(depth, width, writable, device, block_rams) for width in set(widths)}
+    worth = ram_worth(block_rams)
+    widths = [bank.bits for bank in cut(bits, bank_width(depth, bits, writable, device, worth))]
+    depths = {width: stored_depth(depth, width, writable, device, worth) for width in set(widths)}
     return [(depths[width], width) for width in widths]
 
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from netlathe.gen.folded.lanes import Machine, Stream, Sweep, Vector
 from netlathe.gen.folded.timetable import Rhythm
-from netlathe.gen.folded.weights import Bank, Job, Layout
+from netlathe.gen.folded.weights import Bank, Job, Layout, repeated
 from netlathe.gen.netlist.arithmetic import multiply
 from netlathe.gen.netlist.nodes import ZERO, Wire
 from netlathe.gen.netlist.sums import Sum, low_bits, weighted
@@ -60,7 +60,7 @@ class MacArray:
         machine, words = self.machine, []
         for bank, content in zip(banks, contents, strict=True):
             depth = self.layout.stored_depth(len(content), bank.bits, machine.device)
-            content = (content * -(-depth // len(content)))[:depth]
+            content = repeated(content, depth)
             memory = machine.memory(role, len(content), (1 << bank.bits) - 1, content, self.layout.loadable)
             self.memories.append(memory)
             words.append((bank, machine.read(memory, address)))

@@ -74,8 +74,10 @@ def plain_offset(span: Span) -> int:
 class Machine(Counting):
     """A circuit with its timetable."""
 
-    def __init__(self, device: Device, mhz: float, spare_dsps: bool) -> None:
+    def __init__(self, device: Device, mhz: float, spare_dsps: bool, ram_luts: int | None = None) -> None:
+        """A table of curves is padded into a block RAM only if that saves over `ram_luts` LUTs."""
         super().__init__(device, mhz, spare_dsps)
+        self.ram_luts = ram_luts
         self.timetable = Timetable(self)
         self._held: dict[Passing, Held] = {}
 

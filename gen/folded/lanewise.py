@@ -6,13 +6,13 @@ import numpy as np
 
 from netlathe.gen import prices
 from netlathe.gen.folded.lanes import Lanewise, Machine, Sweep, Vector, plain_offset
+from netlathe.gen.folded.weights import repeated, stored_depth
 from netlathe.gen.netlist import arithmetic
 from netlathe.gen.netlist.lookup import look_up
-from netlathe.gen.netlist.memories import memory_price
 from netlathe.gen.netlist.nodes import ZERO, cone, constant
 from netlathe.gen.netlist.operations import build_operation
 from netlathe.gen.netlist.sums import Sum, add_up, low_bits, settle, weighted
-from netlathe.gen.rtl.costs import logic_luts
+from netlathe.gen.rtl.costs import logic_luts, rom_price
 from netlathe.reference import operations as ops
 from netlathe.reference.ports import Span, hull
 
@@ -70,18 +70,21 @@ def _one_table(sweep: Lanewise, op: ops.Table, x: Sum, before: ops.Spans, luts_a
     }
     reach = hull(op.curves[index].reach(span) for index, span in read.items())
     low, depth = plain_offset(reach), sum(span.high - span.low + 1 for span in read.values())
-    price = memory_price(depth, (reach.high - low).bit_length(), False, machine.device)
-    if depth > _DEEPEST_JOINT_TABLE or price + prices.LANE_ADDRESS_BIT * x.span.bits > luts_apart:
+    if depth > _DEEPEST_JOINT_TABLE:
         return None
     words: list[int] = []
     starts = {}
     for index, span in read.items():
         starts[index] = len(words) - span.low
         words += [word - low for word in op.curves[index](np.arange(span.low, span.high + 1)).tolist()]
+    stored = stored_depth(depth, max(words).bit_length(), False, machine.device, machine.ram_luts)
+    price, words = min((rom_price(each, machine.device), each) for each in (words, repeated(words, stored)))
+    if price + prices.LANE_ADDRESS_BIT * x.span.bits > luts_apart:
+        return None
     code = _saturate_each(sweep, x, before, [read[index] for index in op.which])
     place = weighted(machine.netlist, [(code, 1), (sweep.constant([starts[index] for index in op.which]), 1)])
     address = low_bits(machine.netlist, place, (depth - 1).bit_length())
-    word = sweep.look_up(machine.memory("curves", depth, reach.high - low, words, False), address)
+    word = sweep.look_up(machine.memory("curves", len(words), reach.high - low, words, False), address)
     sweep.wait(machine.read_clocks)
     return Sum.of(word, low)
 

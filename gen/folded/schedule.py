@@ -7,6 +7,7 @@ from functools import cached_property
 
 from msgspec.structs import asdict
 
+from netlathe.gen import prices
 from netlathe.gen.core import Core, sum_of, total_estimate
 from netlathe.gen.devices import Device
 from netlathe.gen.folded.array import LAYER, MacArray
@@ -135,11 +136,12 @@ def fold(
     multipliers: int,
     stream_bits: int | None = None,
     spare_dsps: bool = False,
+    ram_luts: int = prices.BLOCK_RAM_FOR_A_TABLE,
 ) -> Folding:
-    """With `spare_dsps`, products outside the array may take DSP blocks too."""
-    program, machine = plan.program, Machine(device, mhz, spare_dsps)
+    """With `spare_dsps`, products outside the array may take DSP blocks too. `ram_luts` is that of `Layout`."""
+    program, machine = plan.program, Machine(device, mhz, spare_dsps, ram_luts)
     beats, units = Beats.of(program, stream_bits), min(multipliers, plan.most_units)
-    array = MacArray(machine, Layout.of(list(plan.jobs.values()), units, device)) if units else None
+    array = MacArray(machine, Layout.of(list(plan.jobs.values()), units, device, ram_luts)) if units else None
     machine.begin("sample", _PORTS)
     sample = receive_sample(machine, program.input, beats)
     values = build_program(machine, plan, array, {INPUT: sample.lanes})

@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
+from netlathe.gen import prices
 from netlathe.gen.devices import Device
 from netlathe.gen.folded.lanes import plain_offset
 from netlathe.gen.netlist.memories import memory_cost, memory_price
@@ -15,7 +16,8 @@ from netlathe.reference.arrays import Codes, integer_type
 from netlathe.reference.ports import Span, hull
 
 WORD_BITS = 30  # VHDL's integers simulate far faster than its vectors
-_BLOCK_DEPTH = {"xc7": 512, "ecp5": 512, "ice40": 256}  # at a block RAM's widest
+# Of a block RAM's shapes. One that is a bit or two wide is never worth padding for.
+_BLOCK_DEPTHS = {"xc7": (512, 1024, 2048, 4096), "ecp5": (512, 1024, 2048, 4096), "ice40": (256, 512, 1024)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,16 +73,22 @@ class Layout:
     jobs: Sequence[Job]
     units: int
     bank_bits: int
-    block_rams: bool = True  # whether the weights may take them
+    ram_luts: int | None = None  # what a block RAM is worth, if the weights may take any
 
     @classmethod
-    def of(cls, jobs: Sequence[Job], units: int, device: Device, block_rams: bool = True) -> "Layout":
-        whole = cls(jobs, units, WORD_BITS, block_rams)
-        bits = bank_width(whole.rows, units * whole.weight_bits, whole.loadable, device, block_rams)
-        return cls(jobs, units, bits, block_rams)
+    def of(
+        cls,
+        jobs: Sequence[Job],
+        units: int,
+        device: Device,
+        ram_luts: int | None = prices.BLOCK_RAM_FOR_A_TABLE,
+    ) -> "Layout":
+        whole = cls(jobs, units, WORD_BITS, ram_luts)
+        bits = bank_width(whole.rows, units * whole.weight_bits, whole.loadable, device, ram_luts)
+        return cls(jobs, units, bits, ram_luts)
 
     def stored_depth(self, rows: int, bits: int, device: Device) -> int:
-        return stored_depth(rows, bits, self.loadable, device, self.block_rams)
+        return stored_depth(rows, bits, self.loadable, device, self.ram_luts)
 
     @cached_property
     def _weights(self) -> Span:
@@ -152,25 +160,35 @@ class Layout:
         return [[bias >> bank.lsb & (1 << bank.bits) - 1 for bias in biases] for bank in self.bias_banks]
 
 
-def stored_depth(rows: int, bits: int, writable: bool, device: Device, block_rams: bool) -> int:
+def ram_worth(allowed: bool) -> int | None:
+    return prices.BLOCK_RAM_FOR_A_TABLE if allowed else None
+
+
+def stored_depth(rows: int, bits: int, writable: bool, device: Device, ram_luts: int | None) -> int:
     """Yosys builds a shallow ROM in logic even at hundreds of LUTs, so it may pay to pad one until it takes a block."""
-    padded = [max(rows, _BLOCK_DEPTH[device.family])] * (block_rams and not writable)
-    return min([max(rows, 2), *padded], key=lambda depth: memory_price(depth, bits, writable, device))
+    if writable or ram_luts is None:
+        return max(rows, 2)
+    depths = [max(rows, 2), *(depth for depth in _BLOCK_DEPTHS[device.family] if depth > rows)]
+    return min(depths, key=lambda depth: memory_price(depth, bits, writable, device, ram_luts))
 
 
 @lru_cache(maxsize=4096)
-def bank_width(rows: int, bits: int, writable: bool, device: Device, block_rams: bool) -> int:
+def bank_width(rows: int, bits: int, writable: bool, device: Device, ram_luts: int | None) -> int:
     """The width to cut rows to that wastes the least memory. A narrow enough bank is left in logic."""
 
     def waste(width: int) -> tuple[int, int]:
         unwanted = price = 0
         for each, count in Counter(bank.bits for bank in cut(bits, width)).items():
-            bank = stored_depth(rows, each, writable, device, block_rams), each, writable, device
-            unwanted += 0 if block_rams else count * memory_cost(*bank).bram
-            price += count * memory_price(*bank)
+            bank = stored_depth(rows, each, writable, device, ram_luts), each, writable, device
+            unwanted += 0 if ram_luts else count * memory_cost(*bank).bram
+            price += count * memory_price(*bank, ram_luts or 0)
         return unwanted, price
 
-    return min(range(WORD_BITS, WORD_BITS // 2 if block_rams else 0, -1), key=waste)
+    return min(range(WORD_BITS, WORD_BITS // 2 if ram_luts else 0, -1), key=waste)
+
+
+def repeated(words: list[int], depth: int) -> list[int]:
+    return (words * -(-depth // len(words)))[:depth]
 
 
 def cut(total: int, width: int) -> list[Bank]:

@@ -37,6 +37,9 @@ _RAMS = {
     "ice40": (_Ram(((256, 16), (512, 8), (1024, 4), (2048, 2)), 64, bram=1),),
 }
 _ROM_BIT_SCORE = {"xc7": 1 / 64, "ecp5": 1 / 16, "ice40": 1 / 16}
+# By a LUT's inputs. Synthesis rebuilds a deep ROM as logic, which on xc7 takes about five times the LUTs that would hold it.
+# These are for words as irregular as weights.
+_LUTS_A_ROM_BIT = {6: 0.09, 4: 0.14}
 _MUX_INPUT_SCORE = 0.5
 # Lattice's blocks cannot read a word as it is written, so Yosys delays the write and adds a bypass.
 _BYPASS_SCORE, _ROM_PORT_SCORE = 14, 2
@@ -54,7 +57,12 @@ def _under_yosys(depth: int, bits: int, writable: bool, device: Device) -> Resou
                 Resources(lut=ceil(_mux_luts(depth, bits, device)) + depth, ff=(depth + 1) * bits),
             )
         else:
-            luts = ceil(cells.rom_luts(depth, bits, device))
+            deep = depth > 1 << device.lut_inputs
+            luts = ceil(
+                depth * bits * _LUTS_A_ROM_BIT[device.lut_inputs]
+                if deep
+                else cells.rom_luts(depth, bits, device)
+            )
             yield depth * bits * _ROM_BIT_SCORE[device.family], Resources(lut=luts, ff=bits)
         for ram in _RAMS[device.family]:
             for words, width in ram.shapes if writable or ram.bram else ():
@@ -89,8 +97,8 @@ def array_cost(depth: int, bits: int, writable: bool, device: Device) -> Resourc
     return cost
 
 
-def _price(cost: Resources) -> int:
-    return cost.lut + prices.BLOCK_RAM_FOR_A_TABLE * cost.bram
+def _price(cost: Resources, ram_luts: int = prices.BLOCK_RAM_FOR_A_TABLE) -> int:
+    return cost.lut + ram_luts * cost.bram
 
 
 def _split(
@@ -129,5 +137,8 @@ def rom_cost(words: Sequence[int], device: Device) -> Resources:
     return array_cost(len(words), varying_bits(words).bit_count(), False, device)
 
 
-def memory_price(depth: int, bits: int, writable: bool, device: Device) -> int:
-    return _price(memory_cost(depth, bits, writable, device))
+def memory_price(
+    depth: int, bits: int, writable: bool, device: Device, ram_luts: int = prices.BLOCK_RAM_FOR_A_TABLE
+) -> int:
+    """In LUTs, of which a block RAM is worth `ram_luts`."""
+    return _price(memory_cost(depth, bits, writable, device), ram_luts)

@@ -1,11 +1,12 @@
 """What a circuit costs, and how fast it runs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from netlathe.gen.devices import Device
 from netlathe.gen.netlist import cells
+from netlathe.gen.netlist.builder import Netlist
 from netlathe.gen.netlist.mapping import Mapping, Values
-from netlathe.gen.netlist.memories import memory_cost
+from netlathe.gen.netlist.memories import memory_cost, memory_price
 from netlathe.gen.netlist.nodes import Node, cone
 from netlathe.gen.rtl.circuit import Circuit
 from netlathe.gen.rtl.mapped import MappedCircuit
@@ -21,6 +22,15 @@ def logic_luts(logic: Iterable[Node], device: Device) -> int:
     mapping.build(members, values)
     outputs = [bit for wire in ends for bit in mapping.read(wire, values)]
     return sum(cost.lut for cost in mapping.costs(outputs).values())
+
+
+def rom_price(words: Sequence[int], device: Device) -> int:
+    """In LUTs. In logic, the words of a curve cost far less than irregular ones."""
+    shape = len(words), max(words).bit_length(), False, device
+    if memory_cost(*shape).bram:
+        return memory_price(*shape)
+    netlist = Netlist(device)
+    return logic_luts(cone([netlist.rom(netlist.source("address", len(words) - 1), words)]), device)
 
 
 def layer_costs(circuit: Circuit, outputs: Iterable[Node] | None = None) -> dict[str, Resources]:

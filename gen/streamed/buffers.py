@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from itertools import accumulate
+from math import ceil
 
 from netlathe.gen import prices
 from netlathe.gen.folded.weights import WORD_BITS
+from netlathe.gen.netlist.cells import rom_luts
 from netlathe.gen.netlist.memories import memory_cost
 from netlathe.gen.netlist.nodes import ZERO, Wire
 from netlathe.gen.rtl.circuit import ONE
@@ -39,8 +41,14 @@ def _memories(
 ) -> tuple[Banks, float]:
     """The cheapest way to share memories of one depth among some numbers, and its price."""
 
+    def cost_of(bits: int) -> Resources:
+        cost = memory_cost(depth, bits, writable, circuit.device)
+        if writable or cost.bram or not _lut_levels(circuit, depth):
+            return cost
+        return Resources(lut=ceil(rom_luts(depth, bits, circuit.device)), ff=cost.ff)
+
     def price(banks: Banks) -> float:
-        costs = (memory_cost(depth, sum(widths[n] for n in bank), writable, circuit.device) for bank in banks)
+        costs = (cost_of(sum(widths[n] for n in bank)) for bank in banks)
         forbidden = 0 if circuit.block_rams else 1 << 20
         return sum(prices.of(cost, circuit.device.family) + forbidden * cost.bram for cost in costs)
 
@@ -101,7 +109,7 @@ def table_clocks(circuit: StageCircuit, depth: int) -> int:
 
 
 def _in_luts(circuit: StageCircuit, words: Sequence[int], address: Wire) -> Wire:
-    """A register follows every LUT. Left to itself, Yosys takes about four times as many for such a table."""
+    """A register follows every LUT. Left to itself, Yosys takes about five times as many for such a table."""
     netlist, inputs, planes = circuit.netlist, circuit.device.lut_inputs, []
     low, leaves = [address.bit(n) for n in range(inputs)], range(0, len(words), 1 << inputs)
     for place in range(max(words).bit_length()):

@@ -7,7 +7,7 @@ from netlathe.gen.folded.lanes import Held, Passing, Sweep, Vector
 from netlathe.gen.folded.program import Plan, build_program
 from netlathe.gen.folded.timetable import EARLIEST
 from netlathe.gen.folded.watching import watch_values
-from netlathe.gen.folded.weights import Layout
+from netlathe.gen.folded.weights import Layout, ram_worth
 from netlathe.gen.netlist.nodes import ZERO, Wire
 from netlathe.gen.netlist.sums import Sum, low_bits, weighted
 from netlathe.gen.streamed.circuit import StageCircuit
@@ -78,7 +78,7 @@ def folded(
     """The results; the least time from one step to the next; and whether all operands are read before any result changes."""
     timetable, layer = circuit.timetable, circuit.section.layer
     layout = (
-        Layout.of(list(plan.jobs.values()), multipliers, circuit.device, circuit.block_rams)
+        Layout.of(list(plan.jobs.values()), multipliers, circuit.device, ram_worth(circuit.block_rams))
         if plan.jobs
         else None
     )
