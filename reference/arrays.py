@@ -19,8 +19,8 @@ def cache_blocks(rows: int, width: int, times: int = 1, least: int = 16) -> Iter
     return (slice(start, start + each) for start in range(0, rows, each))
 
 
-def clipped(values: Floats, low: Floats, high: Floats, out: Floats | None = None) -> Floats:
-    """`np.clip`, which takes twice as long where the ends are arrays."""
+def clipped(values: Floats, low: Floats | float, high: Floats | float, out: Floats | None = None) -> Floats:
+    """`np.clip`, which takes twice as long on a small array, or where the ends are arrays."""
     raised: Floats = np.maximum(values, low, out=out)
     return np.minimum(raised, high, out=raised)
 

@@ -52,7 +52,10 @@ class Operation(Struct, frozen=True, kw_only=True, tag_field="op", tag=str.lower
         """The function on [lane, column] arrays, in an integer type wide enough for these ranges."""
         magnitude = self.magnitude(sources)
         kernel, kind = self.kernel(magnitude), integer_type(magnitude)
-        return lambda *arrays: kernel(*(array.astype(kind, order="C", copy=False) for array in arrays))
+        # NumPy is quickest along the longer axis, and a wide table's rows need not be turned for that.
+        return lambda *arrays: kernel(
+            *(x.astype(kind, order="C" if len(x) <= x.shape[1] else "K", copy=False) for x in arrays)
+        )
 
 
 def _column(values: Sequence[int], magnitude: int) -> Codes:

@@ -3,10 +3,11 @@
 from unittest.mock import patch
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from netlathe.gen.quantise.surgeon import Surgeon, covariance, gptq
+from netlathe.gen.quantise.surgeon import Surgeon, covariance, gptq, times
 
 
 def problem(seed):
@@ -41,3 +42,10 @@ def test_gptq_is_the_surgeon_in_a_fixed_order(seed):
             weights[:, None, None], np.linalg.cholesky(inverse), lambda _, target, curvature: np.rint(target)
         )
     np.testing.assert_allclose(weights, surgeon.weights[0], atol=1e-8)
+
+
+@pytest.mark.parametrize("matrices", [1, 2, 6])
+def test_each_matrix_serves_its_own_run_of_neurons(matrices):
+    rng = np.random.default_rng(0)
+    each, x = rng.normal(size=(matrices, 4, 5)), rng.normal(size=(5, 3, 6))
+    assert np.allclose(times(each, x), np.einsum("nri,icn->rcn", each.repeat(6 // matrices, axis=0), x))

@@ -218,9 +218,10 @@ class Domain:
         beyond = np.ptp(self.seen, axis=0) * min(0.25, _ROWS_PAST_AN_END / self.rows) * ~self._closed
         low, high = np.clip(self.seen + SIGNS * beyond, *self.limits)
         kept = clipped(values, low, high)
-        past = np.unravel_index(np.flatnonzero(kept != values), kept.shape)
-        turns = ~(self._closed | self.drifting)[1 * (values[past] > kept[past]), past[-1]]
-        kept[past] = np.clip(kept[past] + (kept[past] - values[past]) * turns, low[past[-1]], high[past[-1]])
+        past = np.flatnonzero(kept != values)
+        columns, ends, outside = past % len(low), kept.take(past), values.take(past)
+        turns = ~(self._closed | self.drifting)[1 * (outside > ends), columns]
+        kept.put(past, clipped(ends + (ends - outside) * turns, low[columns], high[columns]))
         return np.asarray(kept)
 
     def like_the_rows(self, values: Floats) -> Floats:

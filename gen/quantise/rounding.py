@@ -17,7 +17,7 @@ from netlathe.gen.digits import nearest_power
 from netlathe.gen.judge.tensors import systematic_sample
 from netlathe.gen.quantise.draft import Value
 from netlathe.gen.quantise.surgeon import Surgeon, covariance, gptq, in_batches, times
-from netlathe.reference.arrays import Codes, Floats, cache_blocks
+from netlathe.reference.arrays import Codes, Floats, cache_blocks, clipped
 from netlathe.reference.threads import in_threads
 
 # Pulls the weights towards the model's own in directions that the calibration rows hardly span.
@@ -181,33 +181,52 @@ class _Block:
         order = np.argsort(np.where(dropped, -np.inf, -(weights**2) * self.curvature), axis=1, kind="stable")
         return order, dropped
 
-    def round(self, units: Floats, grid: Grid) -> tuple[Floats, Floats]:
+    def problem(self, units: Floats, grid: Grid) -> "_Problem":
         order, dropped = self._order(grid)
         rows = np.arange(len(order))[:, None, None]
         hessian = self.covariance[rows, order[:, :, None], order[:, None, :]]
         factor = np.linalg.cholesky(self.inverse[rows, order[:, :, None], order[:, None, :]])
         order = np.broadcast_to(order, self.ideal.shape)
-        # From here on inputs come first, in the order of rounding: [input, candidate, output].
-        ideal = np.take_along_axis(self.ideal, order, axis=1).T[:, None, :] / units
-        kept, varies = ~np.take_along_axis(dropped, order, axis=1).T, self.varies[order].T
-        prices = (np.zeros(order.shape) if grid.digit_price is None else grid.digit_price[order]).T[
-            :, None, :
-        ]
-        scale = self.sensitivity * units**2
-        ideal = np.ascontiguousarray(ideal)
+        prices = np.zeros(order.shape) if grid.digit_price is None else grid.digit_price[order]
+        return _Problem(
+            hessian,
+            np.asarray(factor),
+            order,
+            np.take_along_axis(self.ideal, order, axis=1)[:, None, :] / units.T[:, :, None],
+            ~np.take_along_axis(dropped, order, axis=1),
+            self.varies[order],
+            prices[:, None, :],
+            (self.sensitivity * units**2).T,
+        )
+
+
+class _Problem(NamedTuple):
+    """Neurons to round, with their inputs in the order of rounding. Those of several blocks may be concatenated."""
+
+    hessian: Floats  # [neuron or run of neurons, input, input]
+    factor: Floats
+    order: Codes  # [neuron, input]
+    ideal: Floats  # [neuron, candidate, input]
+    kept: Codes
+    varies: Codes
+    prices: Floats
+    scale: Floats  # [neuron, candidate]
+
+    def solved(self, grid: Grid) -> tuple[Floats, Floats]:
+        """The weights [candidate, neuron, input] in their own order, and their costs."""
+        hessian, factor, order, *rest = self
+        ideal, kept, varies, prices, scale = (np.ascontiguousarray(array.T) for array in rest)
         weights, digits = ideal.copy(), np.zeros_like(ideal)
 
         def snap(index: int, target: Floats, curvature: Floats) -> Floats:
             if grid.digit_price is None:
-                return np.minimum(
-                    np.maximum(np.rint(target), -grid.limit - 1), grid.limit
-                )  # quicker than clip
+                return clipped(np.rint(target), -grid.limit - 1, grid.limit)
             value, digits[index] = nearest_digits(target, curvature * scale, prices[index])
             return value
 
-        gptq(weights, np.asarray(factor), lambda i, target, curvature: snap(i, target * kept[i], curvature))
+        gptq(weights, factor, lambda i, target, curvature: snap(i, target * kept[i], curvature))
         errors = weights - ideal
-        for run, columns in [*in_batches(hessian)] * _POLISHING_SWEEPS:
+        for run, columns in [*in_batches(hessian, len(order))] * _POLISHING_SWEEPS:
             slope = times(hessian[:, run], errors)
             for n, (i, column) in enumerate(zip(range(run.start, run.stop), columns, strict=True)):
                 value = snap(i, (weights[i] - slope[n] / column[n]) * varies[i], column[n])
@@ -244,9 +263,19 @@ class Rounder:
 
     def round(self, units: Floats, grid: Grid) -> tuple[Floats, Floats]:
         """For candidate units [candidate, output], the integer weights [candidate, output, input] and their cost."""
-        rounded = [block.round(units, grid.of(lanes)) for lanes, block in self.blocks]
-        weights, costs = zip(*rounded, strict=True)
-        return np.concatenate(weights, axis=2), np.sum(costs, axis=0)
+        weights, costs = np.empty((len(units), *self.ideal.shape)), np.zeros(units.shape)
+        # Each step of the rounding serves all the blocks of one size, since NumPy's calls cost more than their sums.
+        for size in sorted({lanes.stop - lanes.start for lanes, _ in self.blocks}):
+            alike = [(lanes, block) for lanes, block in self.blocks if lanes.stop - lanes.start == size]
+            problems = in_threads(lambda pair: pair[1].problem(units, grid.of(pair[0])), alike)
+            joined = (
+                _Problem(*map(np.concatenate, zip(*problems, strict=True))) if problems[1:] else problems[0]
+            )
+            parts = (np.split(array, len(alike), axis=1) for array in joined.solved(grid))
+            for (lanes, _), own, cost in zip(alike, *parts, strict=True):
+                weights[:, :, lanes] = own
+                costs += cost
+        return weights, costs
 
     def bias(self, weights: Floats, units: Floats) -> Floats:
         """The real bias that leaves no mean error beside these weights [output, input]."""

@@ -67,26 +67,33 @@ class Surgeon:
 
 
 def times(matrices: Floats, x: Floats) -> Floats:
-    """`matrices` [neuron or 1, row, input] times x [input, candidate, neuron], as [row, candidate, neuron]."""
-    if len(matrices) == 1:
-        return np.tensordot(matrices[0], x, 1)
-    return np.asarray((matrices @ x.transpose(2, 0, 1)).transpose(1, 2, 0))
+    """`matrices` [matrix, row, input] times x [input, candidate, neuron], as [row, candidate, neuron].
+
+    Each matrix serves an equal run of the neurons.
+    """
+    (inputs, candidates, neurons), (count, rows, _) = x.shape, matrices.shape
+    apart = x.reshape(inputs, candidates, count, neurons // count).transpose(2, 0, 1, 3)
+    found = matrices @ apart.reshape(count, inputs, candidates * neurons // count)
+    return np.asarray(
+        found.reshape(count, rows, candidates, -1).transpose(1, 2, 0, 3).reshape(rows, candidates, neurons)
+    )
 
 
-def in_batches(matrices: Floats) -> Iterator[tuple[slice, Floats]]:
+def in_batches(matrices: Floats, neurons: int) -> Iterator[tuple[slice, Floats]]:
     """Runs of inputs, each with its own square of the matrices as [column, row, 1, neuron].
 
     Updates within a run are made at once, and those from other runs by one matrix product (GPTQ's lazy batches).
     """
+    each = neurons // len(matrices) if len(matrices) > 1 else 1  # one matrix is broadcast
     for start in range(0, matrices.shape[1], _BATCH):
         run = slice(start, min(start + _BATCH, matrices.shape[1]))
-        yield run, np.ascontiguousarray(matrices[:, run, run].transpose(2, 1, 0))[:, :, None]
+        yield run, matrices[:, run, run].T.repeat(each, axis=2)[:, :, None]
 
 
 def gptq(weights: Floats, factors: Floats, snap: Snap) -> None:
     """Round weights [input, candidate, neuron] in place and in order. `factors` are G's lower Cholesky factors."""
     errors = np.zeros_like(weights)
-    for run, columns in in_batches(factors):
+    for run, columns in in_batches(factors, weights.shape[2]):
         weights[run] -= times(factors[:, run, : run.start], errors[: run.start])
         for n, (i, column) in enumerate(zip(range(run.start, run.stop), columns, strict=True)):
             value = snap(i, weights[i], column[n] ** -2)
