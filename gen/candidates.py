@@ -77,7 +77,9 @@ class Foldings:
     ) -> Folding:
         if (key := (multipliers, spare_dsps, ram_luts)) not in self._folded:
             device = _in_logic(self.budget.device) if self.budget.dsp == 0 else self.budget.device
-            self._folded[key] = fold(self.plan, device, self.mhz, multipliers, self.stream_bits, *key[1:])
+            self._folded[key] = fold(
+                self.plan, device, self.mhz, multipliers, self.stream_bits, spare_dsps, ram_luts
+            )
         return self._folded[key]
 
     def _ram_luts(self, multipliers: int) -> int:
