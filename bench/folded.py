@@ -17,6 +17,7 @@ from netlathe.support.saving import save_model
 
 _MULTIPLIERS = (1, 2, 3, 4, 6, 8, 11, 16, 32, 64)
 _CHECKED = 8  # samples through the Verilog before its cells are counted; Icarus is slow on long intervals
+_SEEDS = 14
 _JET = SHARED / "tasks" / "jet"
 
 
@@ -59,6 +60,8 @@ def _jet(work: Path) -> None:
     _header("Jet, 8 multipliers")
     for family in ("xc7", "ecp5", "ice40"):
         _measured(family, generate(model, data=data, output=work, multipliers=8, device=family))
+    seeds = (generate(model, data=data, output=work, multipliers=8, seed=seed) for seed in range(_SEEDS))
+    print("\nEstimated xc7 LUTs by seed:", *(each.design.estimate.lut for each in seeds))
     header("Jet, --device alone", "Multipliers", "MHz after routing", "Cells")
     folder = generate(model, data=data, output=work, device="ice40-up5k")
     routed = place(folder)

@@ -18,7 +18,7 @@ from netlathe.tables import bind, read_table
 TASKS = ("digits", "pendigits", "magic", "drybean", "mnist")
 
 
-def _generated(name: str, folder: str, **options: Any) -> tuple[DesignFolder, str]:
+def generated(name: str, folder: str, **options: Any) -> tuple[DesignFolder, str]:
     task, start = SHARED / "tasks" / name, time.process_time()
     if "max_drop" not in options:
         options["min_accuracy"] = 100 * json.loads((task / "task.json").read_text())["accuracy"]
@@ -30,7 +30,7 @@ def _generated(name: str, folder: str, **options: Any) -> tuple[DesignFolder, st
 
 def at_the_limit(name: str, device: str, inputs: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        core, seconds = _generated(name, folder, device=device, inputs=inputs)
+        core, seconds = generated(name, folder, device=device, inputs=inputs)
         found = report(core, synth=True, pnr=device.startswith("ecp5"))
     design, placed = core.design, found.placement
     assert found.synthesis and design.score
@@ -49,7 +49,7 @@ def on_withheld_rows(name: str) -> None:
     columns = dict(zip([column.name for column in model.columns], table(shown.rows).values(), strict=True))
     validation = columns | {"label": np.array(model.labels)[np.asarray(shown.targets)]}
     with tempfile.TemporaryDirectory() as folder:
-        core, seconds = _generated(name, folder, max_drop=1, validation=validation, inputs="coded")
+        core, seconds = generated(name, folder, max_drop=1, validation=validation, inputs="coded")
         assert core.model and core.design.refit
         drop, _ = compare(core.model, core.program, withheld, np.ones(1))
     row(name, core.design.refit.kind, core.design.estimate.lut, len(withheld), f"{drop:.2f}", seconds)
