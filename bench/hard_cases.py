@@ -1,10 +1,11 @@
-"""The default promises where they are hardest to keep: a class of six rows, and a state that lasts from row to row."""
+"""The promises where they are hardest to keep: a log-normal signal, a lasting state, and a class of six rows."""
 
 import tempfile
 
 import numpy as np
 
 import netlathe
+from bench import stream_promises
 from bench._common import SHARED, has_shared, header, row
 from netlathe.gen.graph.builder import Builder
 from netlathe.gen.judge.fidelity import answers
@@ -15,7 +16,7 @@ from netlathe.reference.models.activations import Activation
 from netlathe.reference.models.base import Column
 from netlathe.reference.models.graph import Graph
 
-_SEEDS = 10
+_SEEDS, _STREAMS = 10, 48
 _FRESH_JETS = 1_000_000
 _SEQUENCES, _STEPS = 2000, 500
 _UNITS, _KEPT = 3, 0.9  # of a filter's state, and the share of it that lasts
@@ -71,6 +72,8 @@ def _lasting_state(seed: int) -> None:
 
 
 def run() -> None:
+    signals = stream_promises.SIGNALS
+    stream_promises.run(range(signals.index("lognormal"), _STREAMS * len(signals), len(signals)))
     header("A filter with a tanh in its loop: seed", "RMS error", "Sequences over the tolerance")
     for seed in range(2 * _SEEDS):
         _lasting_state(500 + seed)

@@ -21,7 +21,7 @@ from netlathe.reference.models.stream_nodes import Stream
 
 NETWORKS = 60
 _FRESH = 40_000
-_SIGNALS = ("normal", "uniform", "lognormal", "Student's t", "shared scale")
+SIGNALS = ("normal", "uniform", "lognormal", "Student's t", "shared scale")
 _ACTIVATIONS = [Activation("relu")] * 3 + [Activation("leaky_relu", leak=0.1)]
 _ACTIVATIONS += [Activation("tanh"), Activation("gelu"), Activation("hard_swish")]
 
@@ -60,7 +60,7 @@ def _network(random: np.random.Generator, steps: int, channels: int, classifies:
 
 def study(seed: int) -> float:
     """The worst promise's figure over its limit."""
-    random, signal = np.random.default_rng(seed), _SIGNALS[seed % len(_SIGNALS)]
+    random, signal = np.random.default_rng(seed), SIGNALS[seed % len(SIGNALS)]
     steps, channels = int(random.choice([24, 64])), int(random.integers(1, 4))
     count, memory = int(random.choice([100, 400, 2000])), float(random.choice([0, 0.8]))
 

@@ -54,16 +54,16 @@ def _task(name: str) -> tuple[Path, Path, tuple[object, ...]]:
 
 
 def _same_kind() -> None:
-    header("har-gru, on the task's terms", "Estimated LUTs")
     model, _, rows = _task("har-gru")
     terms = json.loads((model.parent / "task.json").read_text())
-    for name, more in (
-        ("whole", ()),
-        ("--same-kind", ("--same-kind", "--min-accuracy", 100 * terms["accuracy"])),
-    ):
-        with tempfile.TemporaryDirectory() as folder:
-            command("generate", model, *rows, *terms["options"], *more, "-o", folder)
-            row(name, DesignFolder.open(Path(folder)).design.estimate.lut)
+    limit = "--min-accuracy", 100 * terms["accuracy"]
+    with tempfile.TemporaryDirectory() as folder:
+        command("generate", model, *rows, *terms["options"], *limit, "--same-kind", "-o", folder)
+        refit = DesignFolder.open(Path(folder)).design.refit
+    assert refit
+    header("har-gru with --same-kind: candidate", "Estimated LUTs", "Verdict")
+    for point in refit.front:
+        row(point.description or point.kind, point.lut, point.reason + ", chosen" * point.chosen)
 
 
 def run() -> None:
