@@ -34,6 +34,18 @@ def cli():
 
 
 @pytest.fixture
+def few_rows(monkeypatch):
+    """Far fewer rows to fit and to judge on than usual."""
+    for name, count in {
+        "population.FIT_ROWS": 500,
+        "population.CHECK_ROWS": 1000,
+        "rows._FIT_STEPS": 400,
+        "rows._CHECK_STEPS": 1000,
+    }.items():
+        monkeypatch.setattr(f"netlathe.gen.judge.{name}", count)
+
+
+@pytest.fixture
 def short_search(monkeypatch):
     """--max-drop with a small part of its usual effort."""
     from netlathe.learn.shrink.shift_add import descent, search, trainer

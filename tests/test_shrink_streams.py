@@ -44,20 +44,13 @@ XC7 = DEVICES["xc7"]
 
 
 @pytest.fixture(autouse=True)
-def little_work(monkeypatch):
+def little_work(monkeypatch, few_rows):
     monkeypatch.setattr(trainer, "_FEWEST_ROWS_A_ROUND", 4000)
     monkeypatch.setattr(trainer, "_FEWEST_STEPS", 5)
     monkeypatch.setattr(search, "_STEP", (0.6, 1.0))
     monkeypatch.setattr(search, "_MISSES_TO_STOP", 0)
     monkeypatch.setattr(search, "_HARDENINGS", 3)
     monkeypatch.setattr(search, "_CREEPS", 1)
-    for name, count in {
-        "population.FIT_ROWS": 500,
-        "population.CHECK_ROWS": 1000,
-        "rows._FIT_STEPS": 400,
-        "rows._CHECK_STEPS": 1000,
-    }.items():
-        monkeypatch.setattr(f"netlathe.gen.judge.{name}", count)
     monkeypatch.setattr("netlathe.sim.check._CLOCKS", 1500)
 
 

@@ -28,14 +28,7 @@ from netlathe.uart import Client
 
 
 @pytest.fixture(autouse=True)
-def little_work(monkeypatch):
-    for name, count in {
-        "population.FIT_ROWS": 500,
-        "population.CHECK_ROWS": 1000,
-        "rows._FIT_STEPS": 400,
-        "rows._CHECK_STEPS": 1000,
-    }.items():
-        monkeypatch.setattr(f"netlathe.gen.judge.{name}", count)
+def little_work(monkeypatch, few_rows):
     monkeypatch.setattr("netlathe.sim.check._CLOCKS", 3000)
 
 
