@@ -19,10 +19,16 @@ def cache_blocks(rows: int, width: int, times: int = 1, least: int = 16) -> Iter
     return (slice(start, start + each) for start in range(0, rows, each))
 
 
-def clipped(values: Floats, low: Floats | float, high: Floats | float, out: Floats | None = None) -> Floats:
+def clipped(
+    values: NDArray[Any],
+    low: NDArray[Any] | float,
+    high: NDArray[Any] | float,
+    out: NDArray[Any] | None = None,
+) -> NDArray[Any]:
     """`np.clip`, which takes twice as long on a small array, or where the ends are arrays."""
-    raised: Floats = np.maximum(values, low, out=out)
-    return np.minimum(raised, high, out=raised)
+    raised: NDArray[Any] = np.maximum(values, low, out=out)
+    np.minimum(raised, high, out=raised)
+    return raised
 
 
 def integer_type(magnitude: int) -> type:

@@ -15,7 +15,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from msgspec import Meta, Struct
 
-from netlathe.reference.arrays import Codes, Floats, cache_blocks, integer_type
+from netlathe.reference.arrays import Codes, Floats, cache_blocks, clipped, integer_type
 from netlathe.reference.curves import Curve, Probe
 from netlathe.reference.ports import Span, hull
 
@@ -278,9 +278,7 @@ class Requantise(Operation, frozen=True, kw_only=True):
 
         def requantise(x: Codes) -> Codes:
             result: Codes = x >> shifts
-            np.maximum(result, lows, out=result)
-            np.minimum(result, highs, out=result)
-            return result
+            return clipped(result, lows, highs, out=result)
 
         return requantise
 
@@ -307,9 +305,7 @@ class Table(Operation, frozen=True, kw_only=True):
             )
             lows, highs = np.array(domains)[list(self.which)].T[:, :, None]
             starts = (np.cumsum(sizes) - sizes)[list(self.which), None] - lows
-            return lambda x: listed.take(np.minimum(np.maximum(x, lows), highs) + starts).astype(
-                x.dtype, copy=False
-            )
+            return lambda x: listed.take(clipped(x, lows, highs) + starts).astype(x.dtype, copy=False)
         users = [np.flatnonzero(np.equal(self.which, index)) for index in range(len(self.curves))]
 
         def look_up(x: Codes) -> Codes:

@@ -13,7 +13,7 @@ from typing import Annotated, Any
 import numpy as np
 from msgspec import Meta, structs
 
-from netlathe.reference.arrays import Codes, integer_type
+from netlathe.reference.arrays import Codes, clipped, integer_type
 from netlathe.reference.operations import AnyOperation, Delay, Kernel, Operation, Spans
 from netlathe.reference.ports import Span, hull
 
@@ -235,7 +235,7 @@ class Recurrence(Operation, frozen=True, kw_only=True):
                 for operation, kernel in body:
                     values[operation.name] = kernel(*(values[source] for source in operation.sources))
                 results[:, :, step] = values[self.result]
-                state = np.minimum(np.maximum(values[self.update], lows), highs)
+                state = clipped(values[self.update], lows, highs)
             return results.reshape(len(results), columns)
 
         return recur

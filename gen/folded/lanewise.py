@@ -78,13 +78,15 @@ def _one_table(sweep: Lanewise, op: ops.Table, x: Sum, before: ops.Spans, luts_a
         starts[index] = len(words) - span.low
         words += [word - low for word in op.curves[index](np.arange(span.low, span.high + 1)).tolist()]
     stored = stored_depth(depth, max(words).bit_length(), False, machine.device, machine.ram_luts)
-    price, words = min((rom_price(each, machine.device), each) for each in (words, repeated(words, stored)))
+    price, size = min((rom_price(repeated(words, size), machine.device), size) for size in {depth, stored})
     if price + prices.LANE_ADDRESS_BIT * x.span.bits > luts_apart:
         return None
     code = _saturate_each(sweep, x, before, [read[index] for index in op.which])
     place = weighted(machine.netlist, [(code, 1), (sweep.constant([starts[index] for index in op.which]), 1)])
     address = low_bits(machine.netlist, place, (depth - 1).bit_length())
-    word = sweep.look_up(machine.memory("curves", len(words), reach.high - low, words, False), address)
+    word = sweep.look_up(
+        machine.memory("curves", size, reach.high - low, repeated(words, size), False), address
+    )
     sweep.wait(machine.read_clocks)
     return Sum.of(word, low)
 

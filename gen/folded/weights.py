@@ -10,14 +10,12 @@ import numpy as np
 from netlathe.gen import prices
 from netlathe.gen.devices import Device
 from netlathe.gen.folded.lanes import plain_offset
-from netlathe.gen.netlist.memories import memory_cost, memory_price
+from netlathe.gen.netlist.memories import block_depths, memory_cost, memory_price
 from netlathe.reference import operations as ops
 from netlathe.reference.arrays import Codes, integer_type
 from netlathe.reference.ports import Span, hull
 
 WORD_BITS = 30  # VHDL's integers simulate far faster than its vectors
-# Of a block RAM's shapes. One that is a bit or two wide is never worth padding for.
-_BLOCK_DEPTHS = {"xc7": (512, 1024, 2048, 4096), "ecp5": (512, 1024, 2048, 4096), "ice40": (256, 512, 1024)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,7 +166,7 @@ def stored_depth(rows: int, bits: int, writable: bool, device: Device, ram_luts:
     """Yosys builds a shallow ROM in logic even at hundreds of LUTs, so it may pay to pad one until it takes a block."""
     if writable or ram_luts is None:
         return max(rows, 2)
-    depths = [max(rows, 2), *(depth for depth in _BLOCK_DEPTHS[device.family] if depth > rows)]
+    depths = [max(rows, 2), *(depth for depth in block_depths(device) if depth > rows)]
     return min(depths, key=lambda depth: memory_price(depth, bits, writable, device, ram_luts))
 
 

@@ -45,6 +45,11 @@ _MUX_INPUT_SCORE = 0.5
 _BYPASS_SCORE, _ROM_PORT_SCORE = 14, 2
 
 
+def block_depths(device: Device) -> list[int]:
+    """Those that a ROM may be padded to. A shape that is a bit or two wide is never worth it."""
+    return [words for words, bits in _RAMS[device.family][0].shapes if bits > 2]
+
+
 def _mux_luts(inputs: int, bits: int, device: Device) -> float:
     return bits * (inputs - 1) * (1 / 3 if device.lut_inputs == 6 else 0.8)
 
